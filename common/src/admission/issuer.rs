@@ -1,0 +1,160 @@
+//! Decides what the certificate Secret holds.
+//!
+//! Each certificate has a CA of its own, whose key is thrown away after signing. A renewal first adds the next
+//! CA to `ca.crt` and parks the next pair beside the served one. The parked pair is served only after the API
+//! server has trusted its CA for a while, and the old CA stays trusted until it expires.
+
+use std::collections::BTreeMap;
+
+use rcgen::{
+    BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair,
+    KeyUsagePurpose,
+};
+use time::OffsetDateTime;
+use x509_parser::pem::Pem;
+
+use super::pair::Pair;
+
+/// A certificate is valid this many seconds before it is made, for API servers whose clocks are behind.
+const SKEW: i64 = 3600;
+const END: &str = "-----END CERTIFICATE-----\n";
+
+pub(super) const BUNDLE: &str = "ca.crt";
+const SERVED: [&str; 2] = ["tls.crt", "tls.key"];
+const PARKED: [&str; 2] = ["next.crt", "next.key"];
+
+pub(super) type Data = BTreeMap<String, String>;
+
+/// Times are in seconds.
+pub(super) struct Need<'a> {
+    pub hosts: &'a [String],
+    pub validity: i64,
+    pub now: i64,
+}
+
+pub(super) enum Step {
+    /// Change these keys. `None` removes one.
+    Write(Vec<(&'static str, Option<String>)>),
+    /// Serve this pair, and decide again in so many seconds.
+    Serve(Pair, i64),
+}
+
+/// `trusted` is for how long the webhook configuration is known to have held this Secret's bundle.
+pub(super) fn plan(data: &Data, need: &Need, trusted: i64) -> anyhow::Result<Step> {
+    let authorities = authorities(data, need.now);
+    let usable = |[certificate, key]: [&str; 2]| {
+        Pair::read(data.get(certificate)?.as_bytes(), data.get(key)?.as_bytes()).ok().filter(|pair| {
+            pair.expires > need.now
+                && need.hosts.iter().all(|host| pair.hosts.contains(host))
+                && authorities.iter().any(|(subject, _)| *subject == pair.issuer)
+        })
+    };
+    let fill = |[certificate_name, key_name]: [&'static str; 2]| -> anyhow::Result<Step> {
+        let [authority, certificate, key] = issue(need)?;
+        let bundle = authorities.iter().map(|(_, pem)| *pem).chain([authority.as_str()]).collect();
+        Ok(Step::Write(vec![(BUNDLE, Some(bundle)), (certificate_name, Some(certificate)), (key_name, Some(key))]))
+    };
+    let promote = || {
+        let moved = SERVED.into_iter().zip(PARKED.map(|name| data.get(name).cloned()));
+        Ok(Step::Write(moved.chain(PARKED.map(|name| (name, None))).collect()))
+    };
+    let overlap = (need.validity / 12).clamp(1, 60);
+    match (usable(SERVED), usable(PARKED)) {
+        (None, None) => fill(SERVED),
+        (None, Some(_)) => promote(),
+        (Some(_), Some(_)) if trusted >= overlap => promote(),
+        (Some(pair), Some(_)) => Ok(Step::Serve(pair, overlap - trusted)),
+        (Some(pair), None) => match pair.expires - need.now - need.validity / 3 {
+            ..=0 => fill(PARKED),
+            left => Ok(Step::Serve(pair, left)),
+        },
+    }
+}
+
+/// The subject and the text of each CA in the bundle that has not expired.
+fn authorities(data: &Data, now: i64) -> Vec<(String, &str)> {
+    let read = |text: &str| {
+        let pem = Pem::iter_from_buffer(text.as_bytes()).next()?.ok()?;
+        let certificate = pem.parse_x509().ok()?;
+        (text.ends_with(END) && certificate.validity().not_after.timestamp() > now)
+            .then(|| certificate.subject().to_string())
+    };
+    let texts = data.get(BUNDLE).into_iter().flat_map(|bundle| bundle.split_inclusive(END));
+    texts.filter_map(|text| Some((read(text)?, text))).collect()
+}
+
+/// A CA, a certificate that it signed, and that certificate's key.
+fn issue(need: &Need) -> anyhow::Result<[String; 3]> {
+    let params = |hosts: &[String], name: String| -> anyhow::Result<_> {
+        let mut params = CertificateParams::new(hosts)?;
+        params.distinguished_name.push(DnType::CommonName, name);
+        params.not_before = OffsetDateTime::from_unix_timestamp(need.now - SKEW)?;
+        params.not_after = OffsetDateTime::from_unix_timestamp(need.now + need.validity)?;
+        Ok(params)
+    };
+    let mut authority = params(&[], format!("pvkit CA {:016x}", fastrand::u64(..)))?;
+    authority.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+    authority.key_usages = vec![KeyUsagePurpose::KeyCertSign];
+    let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
+
+    let mut leaf = params(need.hosts, "pvkit webhook".into())?;
+    leaf.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
+    leaf.use_authority_key_identifier_extension = true;
+    let key = KeyPair::generate()?;
+    Ok([authority.pem(), leaf.signed_by(&key, &authority)?.pem(), key.serialize_pem()])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const START: i64 = 1_800_000_000;
+
+    /// Carries out writes until the plan is to serve, and returns that pair.
+    fn settle(data: &mut Data, host: &str, age: i64, trusted: i64) -> Pair {
+        for _ in 0..3 {
+            match plan(data, &Need { hosts: &[host.into()], validity: 900, now: START + age }, trusted).unwrap() {
+                Step::Serve(pair, _) => return pair,
+                Step::Write(changes) => {
+                    for (name, value) in changes {
+                        data.remove(name);
+                        data.extend(value.map(|value| (name.to_owned(), value)));
+                    }
+                }
+            }
+        }
+        panic!("the plan does not settle");
+    }
+
+    #[test]
+    fn a_new_pair_is_served_only_after_its_ca_was_trusted_for_a_while() {
+        let mut data = Data::new();
+        let first = settle(&mut data, "a.svc", 0, 0);
+        let untouched = data.clone();
+        settle(&mut data, "a.svc", 599, 599);
+        assert_eq!(data, untouched);
+
+        assert_eq!(settle(&mut data, "a.svc", 600, 0).issuer, first.issuer);
+        assert_eq!(authorities(&data, START + 600).len(), 2);
+        assert_eq!(settle(&mut data, "a.svc", 659, 59).issuer, first.issuer);
+        assert_eq!(settle(&mut data, "a.svc", 660, 60).expires, START + 1500);
+        assert_eq!(authorities(&data, START + 660).len(), 2, "a slower replica still serves the first pair");
+
+        settle(&mut data, "a.svc", 1200, 0);
+        assert_eq!(data[BUNDLE].matches(END).count(), 2, "the first CA has expired");
+    }
+
+    #[test]
+    fn a_pair_that_cannot_work_is_replaced_at_once() {
+        for (damaged, host, age) in
+            [(BUNDLE, "a.svc", 1), ("tls.key", "a.svc", 1), ("other", "127.0.0.1", 1), ("other", "a.svc", 900)]
+        {
+            let mut data = Data::new();
+            let first = settle(&mut data, "a.svc", 0, 0);
+            data.insert(damaged.into(), "garbage".into());
+            let second = settle(&mut data, host, age, 0);
+            assert_ne!(second.issuer, first.issuer, "{damaged} {host} {age}");
+            assert_eq!(second.hosts, [host]);
+        }
+    }
+}

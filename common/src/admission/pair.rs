@@ -1,0 +1,88 @@
+//! A certificate with its key, and the one that is being served.
+
+use std::{
+    net::IpAddr,
+    sync::{Arc, Mutex},
+};
+
+use anyhow::Context;
+use tokio_rustls::rustls::{
+    crypto::{CryptoProvider, ring},
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+    server::{ClientHello, ResolvesServerCert},
+    sign::CertifiedKey,
+};
+use x509_parser::extensions::GeneralName;
+
+use crate::{
+    lock,
+    metrics::{self, Gauge},
+};
+
+#[expect(deprecated, reason = "ring lacks post-quantum key exchange, but kube links it already and it is small")]
+pub(super) fn provider() -> CryptoProvider {
+    ring::default_provider()
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Pair {
+    key: Arc<CertifiedKey>,
+    /// In seconds since 1970.
+    pub expires: i64,
+    pub issuer: String,
+    pub hosts: Vec<String>,
+}
+
+impl Pair {
+    pub fn read(certificate: &[u8], key: &[u8]) -> anyhow::Result<Self> {
+        let chain = CertificateDer::pem_slice_iter(certificate).collect::<Result<Vec<_>, _>>();
+        let chain = chain.context("the certificate is not PEM")?;
+        let (_, leaf) = x509_parser::parse_x509_certificate(chain.first().context("found no certificate")?)?;
+        let (expires, issuer) = (leaf.validity().not_after.timestamp(), leaf.issuer().to_string());
+        let names = leaf.subject_alternative_name()?.into_iter().flat_map(|names| &names.value.general_names);
+        let hosts = names.filter_map(host).collect();
+        let key = PrivateKeyDer::from_pem_slice(key).context("found no private key")?;
+        let key = CertifiedKey::from_der(chain, key, &provider()).context("the key does not fit")?;
+        Ok(Self { key: Arc::new(key), expires, issuer, hosts })
+    }
+}
+
+fn host(name: &GeneralName) -> Option<String> {
+    match *name {
+        GeneralName::DNSName(name) => Some(name.to_owned()),
+        GeneralName::IPAddress(bytes) => {
+            let short = <[u8; 4]>::try_from(bytes).map(IpAddr::from);
+            short.or_else(|_| <[u8; 16]>::try_from(bytes).map(IpAddr::from)).ok().map(|address| address.to_string())
+        }
+        _ => None,
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Served {
+    key: Mutex<Option<Arc<CertifiedKey>>>,
+    expiry: Gauge,
+}
+
+impl Default for Served {
+    fn default() -> Self {
+        let expiry = metrics::gauge("certificate_expiry_timestamp_seconds", "When the served certificate expires");
+        Self { key: Mutex::default(), expiry }
+    }
+}
+
+impl Served {
+    pub fn set(&self, pair: &Pair) {
+        let before = lock(&self.key).replace(pair.key.clone());
+        self.expiry.set(pair.expires);
+        if before.is_none_or(|before| before.cert != pair.key.cert) {
+            tracing::info!("loaded a certificate for {}", pair.hosts.join(", "));
+        }
+    }
+}
+
+impl ResolvesServerCert for Served {
+    fn resolve(&self, _: ClientHello) -> Option<Arc<CertifiedKey>> {
+        lock(&self.key).clone()
+    }
+}
