@@ -1,0 +1,46 @@
+//! Binds existing NFS exports to annotated claims. It never contacts an NFS server.
+
+mod claim;
+mod controller;
+mod execute;
+mod export;
+mod names;
+mod options;
+mod plan;
+mod policy;
+mod problem;
+mod request;
+mod size;
+mod state;
+mod volume;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use common::{
+    service::{self, Identity},
+    settings::{self, Common, Election},
+};
+
+const IDENTITY: Identity =
+    Identity { name: "nfs-provisioner", reporter: "nfs-pv-static-provisioner", lease: "0ae81323.kubesphere.io" };
+
+/// Binds existing NFS exports to annotated claims
+#[derive(Parser)]
+#[command(version, after_help = settings::HELP)]
+struct Settings {
+    #[command(flatten)]
+    limits: plan::Limits,
+    #[command(flatten)]
+    election: Election,
+    #[command(flatten)]
+    common: Common,
+}
+
+fn main() -> ExitCode {
+    let Settings { limits, election, common } = settings::load();
+    service::run(&IDENTITY, &common, Some(&election), |service| {
+        controller::spawn(service, limits);
+        Ok(())
+    })
+}

@@ -1,0 +1,34 @@
+//! The names that users and stored objects rely on.
+
+pub const CLASS: &str = "nfs-static";
+pub const PROVISIONER: &str = "pvkit.dev/nfs-provisioner";
+
+// On claims. The first also marks a PV as ours.
+pub const ENABLED: &str = "storage.kubesphere.io/nfs-static-provision";
+pub const SERVER: &str = "storage.kubesphere.io/nfs-server";
+pub const PATH: &str = "storage.kubesphere.io/nfs-path";
+pub const READ_ONLY: &str = "storage.kubesphere.io/nfs-readonly";
+pub const RECLAIM_POLICY: &str = "storage.kubesphere.io/reclaim-policy";
+pub const MOUNT_OPTIONS: &str = "storage.kubesphere.io/mount-options";
+pub const PV_NAME: &str = "storage.kubesphere.io/pv-name";
+pub const PROBLEM: &str = "pvkit.dev/problem";
+/// The export of the claim's PV, for as long as the claim's own annotations name another.
+pub const BOUND_EXPORT: &str = "pvkit.dev/bound-export";
+/// Written only so that Kubernetes looks at the claim again before its next resync.
+pub const WOKEN: &str = "pvkit.dev/woken-for";
+
+// On claims, and copied to their PVs.
+pub const HAND_OVER: &str = "pvkit.dev/hand-over-to";
+pub const RETAIN_FOR: &str = "pvkit.dev/retain-for";
+
+// On PVs.
+pub const RECLAIMABLE: &str = "pvkit.dev/reclaimable";
+pub const TENANT: &str = "pvkit.dev/namespace-uid";
+pub const APPLIED: &str = "pvkit.dev/applied";
+pub const PREVIOUS: &str = "pvkit.dev/previous-owner";
+
+// Kubernetes' own.
+pub const PROVISIONED_BY: &str = "pv.kubernetes.io/provisioned-by";
+pub const BOUND_BY_CONTROLLER: &str = "pv.kubernetes.io/bound-by-controller";
+pub const BIND_COMPLETED: &str = "pv.kubernetes.io/bind-completed";
+pub const BETA_CLASS: &str = "volume.beta.kubernetes.io/storage-class";

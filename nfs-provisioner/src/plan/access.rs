@@ -1,0 +1,97 @@
+//! Whether a claim may have an export, and what the policies add to it.
+
+use common::events::Note;
+
+use super::{Case, Mode};
+use crate::{
+    export::Export,
+    names::{self, CLASS, PATH, READ_ONLY, SERVER},
+    options,
+    problem::Reason::{
+        NotGranted, OptionConflict, TooManyReleased, Unsafe, Unsupported, WouldNotBeGranted, WrongClass,
+    },
+};
+
+impl Case<'_> {
+    /// The options of every policy that grants the export, or `None` if none does.
+    fn granted(self, export: &Export) -> Option<Vec<String>> {
+        let grants = self.world.state.policies.iter().filter_map(|(_, policy)| policy.grant.as_ref().ok());
+        let granting = grants.filter(|grant| grant.allows(self.claim.namespace(), &self.namespace.labels, export));
+        granting.map(|grant| grant.options.clone()).reduce(|all, more| [all, more].concat())
+    }
+
+    /// The mount options that come with the right to mount `export`.
+    pub(super) fn admit(self, export: &Export) -> Result<Vec<String>, Note> {
+        if let Some(granted) = self.granted(export) {
+            let mut all = Vec::new();
+            for option in granted {
+                options::add(&mut all, &option).map_err(|other| {
+                    OptionConflict.because(format!(
+                        "The policies that grant {export} demand both {other} and {option}. \
+                         Ask an administrator to correct them."
+                    ))
+                })?;
+            }
+            return Ok(all);
+        }
+        if export.server.is_local() {
+            let advice = "is a loopback or link-local address. Use the server's own, or ask for an NfsExportPolicy.";
+            return Err(Unsafe.about(SERVER, &export.server.to_string(), advice));
+        }
+        match self.world.limits.policy {
+            Mode::Audit => Ok(Vec::new()),
+            Mode::Auto if self.world.state.policies.iter().next().is_none() => Ok(Vec::new()),
+            Mode::Auto | Mode::Require => Err(NotGranted.because(self.no_grant(export))),
+        }
+    }
+
+    pub(super) fn audit(self, export: &Export) -> Option<Note> {
+        (self.world.limits.policy == Mode::Audit && self.granted(export).is_none())
+            .then(|| WouldNotBeGranted.because(format!("This claim would be refused. {}", self.no_grant(export))))
+    }
+
+    fn no_grant(self, export: &Export) -> String {
+        let remedy = match self.granted(&Export { read_only: true, ..export.clone() }) {
+            Some(_) => format!("It is granted read-only: set {READ_ONLY} to \"true\"."),
+            None => format!("Check {SERVER} and {PATH}, or ask an administrator for a grant."),
+        };
+        format!("No NfsExportPolicy grants {export} to the namespace {}. {remedy}", self.claim.namespace())
+    }
+
+    /// No quota counts Released PVs, so a tenant could otherwise pile them up without end.
+    pub(super) fn may_retain(self) -> Result<(), Note> {
+        let limit = self.world.limits.max_released_per_namespace;
+        if self.world.state.has_released(self.claim.namespace(), limit) {
+            return Err(TooManyReleased.because(format!(
+                "{}: \"Retain\" is refused, as the namespace has reached its limit of {limit} Released PVs. \
+                 Use Delete, claim one of them again, or ask an administrator to remove some.",
+                names::RECLAIM_POLICY
+            )));
+        }
+        Ok(())
+    }
+
+    pub(super) fn check_class(self) -> Result<(), Note> {
+        match &*self.claim.class {
+            "" | CLASS => Ok(()),
+            class => {
+                let advice = format!("is not served. Create the claim again with storageClassName: {CLASS}.");
+                Err(WrongClass.about("storageClassName", class, &advice))
+            }
+        }
+    }
+
+    pub(super) fn check_shape(self) -> Result<(), Note> {
+        if self.claim.block {
+            return Err(Unsupported.about(
+                "volumeMode",
+                "Block",
+                "is impossible on NFS. Create the claim again without it.",
+            ));
+        }
+        if self.claim.has_attributes_class {
+            return Err(Unsupported.because("volumeAttributesClassName needs CSI. Create the claim again without it."));
+        }
+        Ok(())
+    }
+}

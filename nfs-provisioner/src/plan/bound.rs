@@ -1,0 +1,169 @@
+//! A claim that has its PV: finishing the bind, and edits afterwards.
+
+use common::events::Note;
+use serde_json::{Value, json};
+
+use super::{Case, Held, Plan, Write, patch, terms::Terms};
+use crate::{
+    claim,
+    names::{self, BOUND_EXPORT, CLASS, HAND_OVER, PATH, READ_ONLY, RECLAIM_POLICY, SERVER},
+    problem::Reason::{BoundElsewhere, ExportChanged, HandOverRefused, Unsafe},
+    request,
+    volume::{Applied, Phase, Policy, Source, Volume},
+};
+
+impl Case<'_> {
+    /// Kubernetes looks at a claim that names its PV only every 15 s, or when the claim is written to.
+    pub(super) fn wake(self, volume: &Volume) -> Plan {
+        let claim = self.claim;
+        match &claim.volume {
+            _ if volume.managed.is_none() => Plan::default(),
+            // A backup tool restored it as bound, but without the name.
+            None if claim.phase == claim::Phase::Lost => Plan::of(Write::PatchClaim(json!({
+                "metadata": {"resourceVersion": claim.version.to_string()},
+                "spec": {"volumeName": volume.name},
+            }))),
+            // Any earlier, and the PV controller might not have seen the PV yet.
+            Some(_) if volume.phase == Phase::Bound => {
+                Plan::annotate(claim, Vec::new(), Some((names::WOKEN, Some(volume.version.to_string()))))
+            }
+            _ => Plan::default(),
+        }
+    }
+
+    pub(super) fn tend(self, volume: &Volume) -> Plan {
+        let held = Held::new(volume);
+        match held.and_then(|held| Some((held, held.managed.ours()?))) {
+            // The PV's own plan comes first.
+            Some(_) if volume.policy == Policy::Recycle => Plan::default(),
+            Some((held, source)) => self.tend_ours(held, source),
+            None => held.and_then(|held| self.note_tenant(held)).unwrap_or_else(|| self.tend_foreign(volume)),
+        }
+    }
+
+    /// Records on a reclaimable PV which namespace has it.
+    fn note_tenant(self, Held { volume, managed }: Held) -> Option<Plan> {
+        let annotations = json!({names::TENANT: self.namespace.uid, names::PREVIOUS: null});
+        (managed.tenant.as_ref() != Some(&self.namespace.uid) || managed.previous.is_some())
+            .then(|| Plan::after_a_look(patch(volume, annotations, json!({}))))
+    }
+
+    fn tend_foreign(self, volume: &Volume) -> Plan {
+        let claim = self.claim;
+        let elsewhere = (volume.managed.is_none() && request::is_enabled(claim) == Ok(true)).then(|| {
+            self.check_class().err().unwrap_or_else(|| {
+                BoundElsewhere.because(format!(
+                    "Kubernetes bound this claim to the PV {}, so {SERVER} and {PATH} have no effect. Create the \
+                     claim again with storageClassName: {CLASS}. Deleting it releases that PV.",
+                    volume.name
+                ))
+            })
+        });
+        let hand_over = claim.value(HAND_OVER).map(|heir| {
+            let advice = "has no effect, as an administrator made this PV. Ask them to hand it over.";
+            HandOverRefused.about(HAND_OVER, heir, advice)
+        });
+        self.report(elsewhere.into_iter().chain(hand_over))
+    }
+
+    fn tend_ours(self, Held { volume, managed }: Held, source: &Source) -> Plan {
+        let claim = self.claim;
+        let before = Terms::of(managed, volume.policy);
+        let mut terms = self.adopt(before.clone());
+        let edits = [
+            self.apply_policy(&mut terms),
+            self.edit_options(&mut terms, source),
+            self.apply_expiry(&mut terms),
+            self.apply_hand_over(&mut terms),
+        ];
+        let resizable = &*claim.class == CLASS;
+        let grows = resizable && claim.request.exceeds(&managed.capacity);
+        if terms != before || grows || managed.previous.is_some() {
+            let (mut annotations, mut spec) = (terms.annotations(), terms.spec());
+            annotations[names::PREVIOUS] = Value::Null;
+            let mut changes = changes(&before, &terms);
+            if grows {
+                spec["capacity"] = json!({"storage": claim.request.0});
+                changes.push(format!("capacity {}", claim.request.0));
+            }
+            let message = format!("The PV {} now has {}.", volume.name, changes.join(", "));
+            let note = (!changes.is_empty()).then(|| Note::normal("PVUpdated", message));
+            return Plan::after_a_look(patch(volume, annotations, spec)).telling(note);
+        }
+        // An empty capacity means that Kubernetes is still binding, and will fill it in.
+        if resizable && !claim.capacity.0.is_empty() && claim.request.exceeds(&claim.capacity) {
+            return Plan::of(Write::PatchClaimStatus(json!({
+                "metadata": {"resourceVersion": claim.version.to_string()},
+                "status": {"capacity": {"storage": managed.capacity.0}},
+            })));
+        }
+        let moved = self.moved(source);
+        let bound_export = moved.as_ref().map(|_| json!(source).to_string());
+        let audit = source.export().ok().and_then(|export| self.audit(&export));
+        let problems = edits.into_iter().filter_map(Result::err).chain(moved).chain(audit);
+        Plan::annotate(claim, problems.collect(), Some((BOUND_EXPORT, bound_export)))
+    }
+
+    /// A PV from the Go provisioner or from a backup stays as it is. Only later edits of the claim count.
+    fn adopt(self, mut terms: Terms) -> Terms {
+        if *terms.applied.claim != *self.claim.uid {
+            terms.tenant = Some(self.namespace.uid.to_string());
+            terms.applied = Applied {
+                claim: self.claim.uid.to_string(),
+                reclaim_policy: self.claim.annotation(RECLAIM_POLICY).and(self.asked_policy()),
+                mount_options: self.asked_options(),
+                ..terms.applied
+            };
+        }
+        terms
+    }
+
+    fn edit_options(self, terms: &mut Terms, source: &Source) -> Result<(), Note> {
+        match self.asked_options() {
+            asked if asked == terms.applied.mount_options => {}
+            None => terms.applied.mount_options = None,
+            Some(_) => {
+                let export = source.export().map_err(|flaw| Unsafe.because(format!("The PV's export {}", flaw.1)))?;
+                self.apply_options(terms, export.read_only, &self.admit(&export)?)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Warns if the annotations no longer name the PV's export, which cannot change.
+    fn moved(self, source: &Source) -> Option<Note> {
+        let claim = self.claim;
+        let verbatim = claim.annotation(SERVER) == Some(&source.server)
+            && claim.annotation(PATH) == Some(&source.path)
+            && request::read_only(claim) == Ok(source.read_only);
+        if verbatim || !request::names_export(claim) {
+            return None;
+        }
+        let asked = match request::annotated_export(claim) {
+            Ok(asked) if source.export().as_ref() == Ok(&asked) => return None,
+            Ok(asked) => asked,
+            Err(problem) => return Some(problem),
+        };
+        Some(ExportChanged.because(format!(
+            "{SERVER}, {PATH} and {READ_ONLY} now name {asked}, but a bound PV cannot change: it stays {}:{}{}. \
+             To move, stop the pods, delete this claim and create it again; no data is deleted or copied. \
+             Otherwise put the old values back.",
+            source.server,
+            source.path.escape_debug(),
+            if source.read_only { " (read-only)" } else { "" },
+        )))
+    }
+}
+
+fn changes(before: &Terms, after: &Terms) -> Vec<String> {
+    let optional = |what: &str, value: &Option<String>| {
+        value.as_ref().map_or_else(|| format!("no {what}"), |value| format!("{what} {value}"))
+    };
+    let all = [
+        (before.policy != after.policy, format!("reclaim policy {:?}", after.policy)),
+        (before.options != after.options, format!("mount options [{}] for new mounts", after.options.join(","))),
+        (before.hand_over != after.hand_over, optional("hand-over-to", &after.hand_over)),
+        (before.retain_for != after.retain_for, optional("retain-for", &after.retain_for)),
+    ];
+    all.into_iter().filter_map(|(changed, words)| changed.then_some(words)).collect()
+}

@@ -1,0 +1,140 @@
+//! A claim that has no PV of its own: a new one, an old one, or a refusal.
+
+use common::{events::Note, text::quote};
+use serde_json::{Value, json};
+
+use super::{Case, Held, Plan, Write};
+use crate::{
+    claim::{Claim, Phase},
+    export::Export,
+    names::{self, PATH},
+    problem::Reason::Unavailable,
+    request,
+    volume::{Owner, Policy, Volume},
+};
+
+impl Case<'_> {
+    pub(super) fn find_volume(self) -> Plan {
+        self.try_find_volume().unwrap_or_else(|problem| self.report([problem]))
+    }
+
+    fn try_find_volume(self) -> Result<Plan, Note> {
+        let claim = self.claim;
+        let enabled = request::is_enabled(claim)?;
+        let named = if enabled { claim.named() } else { claim.volume.as_deref() };
+        if let Some(volume) = named.and_then(|name| self.world.state.volumes.get(name)) {
+            return self.take_named(volume, enabled);
+        }
+        if !enabled {
+            let own = self.former_volume(|held| named.is_none() && held.managed.reclaimable);
+            return own.map_or_else(|| Ok(self.report([])), |held| self.take(held, None));
+        }
+        self.check_class()?;
+        self.check_shape()?;
+        let export = request::export(claim)?;
+        // A claim whose volumeName is set can bind no other PV.
+        let serves =
+            |held: Held| held.managed.source.as_ref().is_some_and(|source| source.export().as_ref() == Ok(&export));
+        match self.former_volume(|held| claim.volume.is_none() && serves(held)) {
+            Some(held) => self.take(held, Some(&export)),
+            None => self.create(&export),
+        }
+    }
+
+    fn take_named(self, volume: &Volume, enabled: bool) -> Result<Plan, Note> {
+        let claim = self.claim;
+        let Some(held) = Held::new(volume) else {
+            // Whether Kubernetes binds the two is its own affair, as long as the claim asks nothing of us.
+            return if enabled { Err(self.unavailable(&volume.name)) } else { Ok(self.report([])) };
+        };
+        if self.is_heir(held) || self.is_former_owner(held) {
+            let export = (enabled && request::names_export(claim)).then(|| request::export(claim)).transpose()?;
+            return self.take(held, export.as_ref());
+        }
+        let for_this_name = volume.owner.as_ref().is_none_or(|owner| owner.claim == claim.key && owner.uid.is_empty());
+        if for_this_name && claim.volume.is_some() && claim.phase == Phase::Waiting {
+            return Ok(self.report([]));
+        }
+        let is_predecessor = volume.owner.as_ref().is_some_and(|owner| owner.claim == claim.key);
+        if is_predecessor && held.managed.ours().is_some() && (volume.policy == Policy::Delete || volume.deleting) {
+            // It is about to go, and its name is then free.
+            return Ok(Plan::default());
+        }
+        Err(self.unavailable(&volume.name))
+    }
+
+    /// The same words whatever the PV is and whoever has it.
+    fn unavailable(self, name: &str) -> Note {
+        let (source, remedy) = match self.claim.volume {
+            Some(_) => ("spec.volumeName", "Create the claim again without that name"),
+            None => (names::PV_NAME, "Change or remove the annotation"),
+        };
+        Unavailable.about(source, name, &format!("is not available to this claim. {remedy}, or ask for a hand-over."))
+    }
+
+    fn create(self, export: &Export) -> Result<Plan, Note> {
+        let claim = self.claim;
+        let name = request::volume_name(claim)?;
+        let is_ahead = |other: &Claim| other.birth < claim.birth || other.default_volume() == name;
+        if claim.named().is_some()
+            && self.world.state.claims_for(&name).any(|other| other.uid != claim.uid && is_ahead(other))
+        {
+            return Err(self.unavailable(&name));
+        }
+        let mut notes = vec![match claim.phase {
+            Phase::Waiting => Note::normal("PVCreated", format!("Created the PV {name} for {export}.")),
+            Phase::Bound | Phase::Lost => {
+                Note::normal("PVRecovered", format!("Created the lost PV {name} again, for {export}."))
+            }
+        }];
+        let mut terms = self.fresh_terms(Policy::Delete, Vec::new());
+        if request::inherits_recycle(claim) {
+            self.may_retain()?;
+            (terms.policy, terms.applied.reclaim_policy) = (Policy::Retain, self.asked_policy());
+            notes.push(super::release::recycle_replaced(&name));
+        }
+        self.apply_policy(&mut terms)?;
+        self.apply_expiry(&mut terms)?;
+        self.apply_hand_over(&mut terms)?;
+        request::mount_options(claim)?;
+        self.apply_options(&mut terms, export.read_only, &self.admit(export)?)?;
+        notes.extend(self.sharing(export));
+
+        let mut annotations = terms.annotations();
+        annotations[names::ENABLED] = "true".into();
+        // Without it, Kubernetes marks a released Delete PV as Failed.
+        annotations[names::PROVISIONED_BY] = names::PROVISIONER.into();
+        if let Value::Object(annotations) = &mut annotations {
+            annotations.retain(|_, value| !value.is_null());
+        }
+        let mut spec = terms.spec();
+        spec["nfs"] =
+            json!({"server": export.server.to_string(), "path": export.path.as_str(), "readOnly": export.read_only});
+        // With the UID, and with volumeName left alone, Kubernetes binds at once.
+        spec["claimRef"] = Owner { claim: claim.key.clone(), uid: claim.uid.clone() }.reference();
+        spec["storageClassName"] = json!(claim.class);
+        spec["accessModes"] = json!(claim.modes.names());
+        spec["capacity"] = json!({"storage": claim.request.0});
+        let volume = json!({"metadata": {"name": name, "annotations": annotations}, "spec": spec});
+        Ok(Plan::after_a_look(Write::CreateVolume(volume)).telling(notes))
+    }
+
+    fn sharing(self, export: &Export) -> Option<Note> {
+        let claim = self.claim;
+        let uses = |other: &&Claim| {
+            let is_ahead = other.birth < claim.birth && other.annotation(names::PROBLEM).is_none();
+            other.uid != claim.uid && (other.phase == Phase::Bound || is_ahead)
+        };
+        let other = claim
+            .modes
+            .is_exclusive()
+            .then(|| self.world.state.claims_using(claim.namespace(), export).find(uses))??;
+        let message = format!(
+            "{PATH}: {} is also used by the claim {}, and NFS does not keep the two apart. \
+             Put {{claim}} or {{ordinal}} in the path, or use ReadWriteMany if sharing is meant.",
+            quote(export.path.as_str()),
+            other.name()
+        );
+        Some(Note::warning("ExportShared", message))
+    }
+}

@@ -1,0 +1,139 @@
+//! The way back from Released: re-claim and hand-over.
+//!
+//! A PV without a `claimRef` is anybody's, so it is never cleared. It is swapped, in one guarded write.
+
+use common::events::Note;
+use serde_json::{Value, json};
+
+use super::{Case, Held, Plan, patch, terms::Terms};
+use crate::{
+    claim,
+    export::Export,
+    names::{self, HAND_OVER},
+    problem::Reason::{ReclaimRefused, Unsafe},
+    request,
+    volume::{Owner, Phase, Policy, Previous},
+};
+
+impl<'a> Case<'a> {
+    /// The newest PV that this claim's name had before, among those that `suit`.
+    pub(super) fn former_volume(self, suit: impl Fn(Held) -> bool) -> Option<Held<'a>> {
+        let held = self.world.state.volumes_of(&self.claim.key).filter_map(Held::new);
+        held.filter(|held| self.is_former_owner(*held) && suit(*held))
+            .max_by_key(|held| (held.managed.hand_over.is_none(), held.managed.since, held.managed.created))
+    }
+
+    pub(super) fn is_heir(self, held: Held) -> bool {
+        is_kept(held) && held.managed.hand_over.as_deref() == Some(&self.claim.key)
+    }
+
+    pub(super) fn is_former_owner(self, held @ Held { volume, managed }: Held) -> bool {
+        let Some(owner) = volume.owner.as_ref().filter(|owner| owner.claim == self.claim.key) else { return false };
+        if owner.uid.is_empty() {
+            // Kubernetes honours a reservation by name, except for a claim that a backup restored as bound.
+            return !volume.deleting && managed.previous.is_none() && self.claim.phase == claim::Phase::Lost;
+        }
+        // A PV that we never saw bound has no record of its tenant. The namespace must then be older than the
+        // PV, or than the end of the claim that held it.
+        let released = managed.since.filter(|_| volume.phase == Phase::Released);
+        let is_old = self.namespace.created <= managed.created || released.is_none_or(|at| self.namespace.created < at);
+        is_kept(held) && managed.tenant.as_ref().map_or(is_old, |tenant| *tenant == self.namespace.uid)
+    }
+
+    /// Gives the claim a PV that it is entitled to. `asked` is the export that the claim names, if it names one.
+    pub(super) fn take(self, held @ Held { volume, managed }: Held, asked: Option<&Export>) -> Result<Plan, Note> {
+        let (claim, name) = (self.claim, &volume.name);
+        let Some(owner) = &volume.owner else { return Ok(Plan::default()) };
+        let refuse = |why: String| Err(ReclaimRefused.because(format!("The PV {name} {why}")));
+        if let Some(heir) = managed.hand_over.as_deref().filter(|heir| **heir != *claim.key && !owner.uid.is_empty()) {
+            return refuse(format!(
+                "is promised to {} by {HAND_OVER}. Wait until that claim takes it, or ask an administrator to remove \
+                 the annotation from the PV.",
+                common::text::quote(heir)
+            ));
+        }
+        let in_use = self.world.state.claims.get(&owner.claim).is_some_and(|holder| holder.uid == owner.uid);
+        if in_use {
+            return refuse("is still in use. This claim gets it once its present claim is deleted.".into());
+        }
+        if volume.phase != Phase::Released && !owner.uid.is_empty() {
+            return Ok(Plan::default());
+        }
+        if let Some(why) = self.misfit(held, asked) {
+            return refuse(why);
+        }
+        let terms = self.terms_for(held)?;
+
+        let old = managed.tenancy().into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?.to_owned())));
+        let previous = Previous {
+            owner: owner.clone(),
+            mount_options: managed.options.to_vec(),
+            annotations: old.collect(),
+            swapped_at: self.world.now,
+        };
+        let mut annotations = terms.annotations();
+        annotations[names::PREVIOUS] = json!(previous).to_string().into();
+        // With this annotation, Kubernetes would clear the claimRef if the claim were bound elsewhere first.
+        annotations[names::BOUND_BY_CONTROLLER] = Value::Null;
+        let mut spec = terms.spec();
+        spec["claimRef"] = Owner { claim: claim.key.clone(), uid: claim.uid.clone() }.reference();
+        spec["claimRef"]["resourceVersion"] = Value::Null;
+
+        let note = if owner.claim == claim.key {
+            Note::normal("PVReclaimed", format!("The claim {} has the PV {name} again.", claim.key))
+        } else {
+            Note::normal("PVHandedOver", format!("The PV {name} passed from {} to {}.", owner.claim, claim.key))
+        };
+        let plan = Plan::after_a_look(patch(volume, annotations, spec)).telling([note.clone()]);
+        Ok(Plan { volume_notes: vec![note], ..plan })
+    }
+
+    /// Kubernetes checks nothing once a PV and a claim point at each other.
+    fn misfit(self, Held { managed, .. }: Held, asked: Option<&Export>) -> Option<String> {
+        let claim = self.claim;
+        let export = managed.source.as_ref().and_then(|source| source.export().ok());
+        let again = |what: String| Some(format!("does not fit this claim. Create the claim again with {what}."));
+        if let Some((export, asked)) = export.as_ref().zip(asked).filter(|(export, asked)| export != asked) {
+            Some(format!("is for {export}, not {asked}. Correct the claim's annotations."))
+        } else if managed.class != claim.class {
+            again(format!("storageClassName: {:?}", managed.class))
+        } else if claim.request.exceeds(&managed.capacity) {
+            again(format!("a storage request of at most {}", managed.capacity.0))
+        } else if !managed.modes.covers(claim.modes) {
+            again(format!("accessModes among {}", managed.modes.names().join(", ")))
+        } else if managed.block != claim.block {
+            again(format!("volumeMode: {}", if managed.block { "Block" } else { "Filesystem" }))
+        } else if managed.reclaimable
+            && claim.selector.as_ref().is_some_and(|selector| !selector.matches(&managed.labels))
+        {
+            again("a selector that matches the PV's labels, or none".into())
+        } else {
+            None
+        }
+    }
+
+    /// The policy stays as it is until the claim is bound: a PV whose swap is undone must still be there.
+    fn terms_for(self, Held { volume, managed }: Held) -> Result<Terms, Note> {
+        let mut terms = self.fresh_terms(volume.policy, managed.options.to_vec());
+        let Some(source) = managed.ours() else { return Ok(terms) };
+        let export = source
+            .export()
+            .map_err(|flaw| Unsafe.because(format!("The export of the PV {} {}", volume.name, flaw.1)))?;
+        self.check_shape()?;
+        if request::inherits_recycle(self.claim) {
+            terms.applied.reclaim_policy = self.asked_policy();
+        } else {
+            request::policy(self.claim)?;
+        }
+        terms.applied.policy_options = managed.applied().policy_options;
+        let read_only = export.read_only || request::read_only(self.claim)?;
+        self.apply_options(&mut terms, read_only, &self.admit(&export)?)?;
+        self.apply_expiry(&mut terms)?;
+        self.apply_hand_over(&mut terms)?;
+        Ok(terms)
+    }
+}
+
+fn is_kept(Held { volume, .. }: Held) -> bool {
+    volume.policy == Policy::Retain && !volume.deleting && volume.owner.is_some()
+}
