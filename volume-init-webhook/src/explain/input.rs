@@ -1,0 +1,155 @@
+//! Reads objects from files as people save them.
+
+use std::{
+    io::{IsTerminal, Read},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, bail, ensure};
+use common::yaml;
+use serde_json::Value;
+
+pub struct Document {
+    /// The file, for messages.
+    pub origin: String,
+    pub object: Value,
+}
+
+impl Document {
+    pub fn kind(&self) -> &str {
+        self.object["kind"].as_str().unwrap_or_default()
+    }
+
+    pub fn name(&self) -> &str {
+        let metadata = &self.object["metadata"];
+        metadata["name"].as_str().or(metadata["generateName"].as_str()).unwrap_or_default()
+    }
+
+    pub fn namespace<'a>(&'a self, default: &'a str) -> &'a str {
+        self.object["metadata"]["namespace"].as_str().filter(|name| !name.is_empty()).unwrap_or(default)
+    }
+
+    pub fn title(&self) -> String {
+        format!("{}: {} {}", self.origin, self.kind(), self.name())
+    }
+}
+
+pub fn read(files: &[PathBuf]) -> anyhow::Result<Vec<Document>> {
+    ensure!(!files.is_empty() || !std::io::stdin().is_terminal(), "name a file, or pipe one in");
+    let standard_input = [PathBuf::from("-")];
+    let mut documents = Vec::new();
+    for file in if files.is_empty() { &standard_input } else { files } {
+        let origin = if file == Path::new("-") { "standard input".to_owned() } else { file.display().to_string() };
+        let objects =
+            bytes(file).map_err(anyhow::Error::from).and_then(|bytes| parse(&bytes)).context(origin.clone())?;
+        documents.extend(objects.into_iter().map(|object| Document { origin: origin.clone(), object }));
+    }
+    Ok(documents)
+}
+
+fn bytes(file: &Path) -> std::io::Result<Vec<u8>> {
+    if file != Path::new("-") {
+        return std::fs::read(file);
+    }
+    let mut bytes = Vec::new();
+    std::io::stdin().read_to_end(&mut bytes).map(|_| bytes)
+}
+
+fn parse(bytes: &[u8]) -> anyhow::Result<Vec<Value>> {
+    // Files that were joined with `cat` have a byte-order mark at the start of each.
+    let text = decode(bytes)?.replace("\n\u{feff}", "\n");
+    let text = text.trim_start_matches('\u{feff}');
+    let json: Result<Vec<Value>, _> = serde_json::Deserializer::from_str(text).into_iter().collect();
+    let mut objects = Vec::new();
+    for document in json.or_else(|_| yaml::read(text))? {
+        flatten(document, None, &mut objects)?;
+    }
+    Ok(objects)
+}
+
+/// PowerShell saves what `kubectl` prints as UTF-16.
+fn decode(bytes: &[u8]) -> anyhow::Result<String> {
+    let unit = match bytes {
+        [0xff, 0xfe, ..] => u16::from_le_bytes,
+        [0xfe, 0xff, ..] => u16::from_be_bytes,
+        _ => return String::from_utf8(bytes.to_vec()).context("the text is neither UTF-8 nor marked as UTF-16"),
+    };
+    let (pairs, rest) = bytes.as_chunks();
+    ensure!(rest.is_empty(), "the UTF-16 text is cut short");
+    Ok(String::from_utf16(&pairs.iter().copied().map(unit).collect::<Vec<_>>())?)
+}
+
+/// The items of a `PodList` and the like have no kind of their own.
+fn flatten(mut document: Value, implied: Option<&str>, objects: &mut Vec<Value>) -> anyhow::Result<()> {
+    let kind = document["kind"].as_str().or(implied).unwrap_or_default().to_owned();
+    let items = match &mut document {
+        Value::Array(items) => std::mem::take(items),
+        Value::Object(list) if kind.ends_with("List") && list.contains_key("items") => {
+            list["items"].as_array().cloned().unwrap_or_default()
+        }
+        Value::Object(object) if !kind.is_empty() => {
+            object.insert("kind".into(), kind.into());
+            drop_nulls(&mut document);
+            objects.push(document);
+            return Ok(());
+        }
+        _ => bail!("object {} has no kind, so it is not a Kubernetes object", objects.len() + 1),
+    };
+    items.into_iter().try_for_each(|item| flatten(item, kind.strip_suffix("List"), objects))
+}
+
+/// As the API server does.
+fn drop_nulls(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|_, field| !field.is_null());
+            fields.values_mut().for_each(drop_nulls);
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
+        _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    #[test]
+    fn files_are_read_however_they_were_saved() {
+        let yaml = "# two\nkind: Pod\n---\n---\nkind: Job\n";
+        let utf16 = |unit: fn(u16) -> [u8; 2]| format!("\u{feff}{yaml}").encode_utf16().flat_map(unit).collect();
+        for bytes in [
+            yaml.into(),
+            format!("\u{feff}{}", yaml.replace('\n', "\r\n")).into_bytes(),
+            "\u{feff}kind: Pod\n---\n\u{feff}kind: Job".into(),
+            utf16(u16::to_le_bytes),
+            utf16(u16::to_be_bytes),
+            r#"{"kind": "Pod"} {"kind": "Job"}"#.into(),
+            r#"[{"kind": "PodList", "items": [{}]}, {"kind": "Job"}]"#.into(),
+            "kind: List\nitems: [&pod {kind: Pod}, {<<: *pod, kind: Job}]".into(),
+        ] {
+            let kinds: Vec<_> = parse(&bytes).unwrap().iter().map(|object| object["kind"].clone()).collect();
+            assert_eq!(kinds, ["Pod", "Job"], "{}", String::from_utf8_lossy(&bytes));
+        }
+    }
+
+    #[test]
+    fn what_is_no_object_is_refused_with_the_cause() {
+        for (bytes, cause) in [(&b"hello"[..], "has no kind"), (b"kind: [", "line"), (b"\xe9", "UTF-8")] {
+            assert!(format!("{:#}", parse(bytes).unwrap_err()).contains(cause), "{cause}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn whatever_is_read_has_a_kind(text in "(kind: |items: |List|Pod|- |\n|---\n|\\[|\\]|\\{|\\}|~|&a |\\*a){0,9}") {
+            for object in parse(text.as_bytes()).unwrap_or_default() {
+                prop_assert!(object["kind"].is_string());
+            }
+        }
+    }
+}

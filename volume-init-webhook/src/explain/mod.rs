@@ -1,0 +1,141 @@
+//! `explain`: the webhook's decision for pods and workloads in files.
+
+mod input;
+mod sources;
+mod workload;
+
+use std::{
+    fmt::Write as _,
+    io::{ErrorKind, Write as _},
+    path::PathBuf,
+    process::ExitCode,
+};
+
+use anyhow::{Context, ensure};
+use clap::{Args, ValueEnum};
+use common::{service, yaml};
+use serde_json::Value;
+
+use self::{sources::Sources, workload::Workload};
+use crate::{
+    decide::{self, Decision, Options, Outcome},
+    facts::{Caches, Facts},
+    pod::Pod,
+};
+
+#[derive(Args)]
+pub struct Arguments {
+    /// YAML or JSON files with pods or workloads, and any claims, classes, namespaces and Initializers; - or none
+    /// reads standard input
+    files: Vec<PathBuf>,
+    /// The same as a FILES argument
+    #[arg(short = 'f', long = "filename", value_name = "FILE")]
+    more_files: Vec<PathBuf>,
+    /// The namespace of objects that name none [default: the kubeconfig context's, else default]
+    #[arg(short, long, value_name = "NAME")]
+    namespace: Option<String>,
+    /// Print the resulting pods; the explanation then goes to standard error
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<Format>,
+    /// Use the files alone, even if there is a cluster
+    #[arg(long)]
+    offline: bool,
+    /// The cluster to ask for what the files lack [default: $KUBECONFIG, ~/.kube/config]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The image to show for the built-in container
+    #[arg(long, value_name = "IMAGE", default_value = crate::NAME)]
+    fixer_image: String,
+    /// As for the webhook
+    #[arg(long, value_name = "LEVEL", default_value = "privileged", ignore_case = true)]
+    default_pod_security: decide::Level,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Yaml,
+    Json,
+}
+
+pub fn run(arguments: &Arguments) -> ExitCode {
+    match service::block_on(explain(arguments)) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn explain(arguments: &Arguments) -> anyhow::Result<()> {
+    let documents = input::read(&[&*arguments.files, &arguments.more_files].concat())?;
+    let mut sources = Sources::open(arguments, &documents).await?;
+    let workloads = documents.iter().filter_map(|document| Workload::new(document, &sources.namespace).transpose());
+    let workloads = workloads.collect::<anyhow::Result<Vec<_>>>()?;
+    ensure!(!workloads.is_empty(), "found no pod and no workload with a pod template");
+
+    let options = Options {
+        fixer_image: Some(arguments.fixer_image.clone()),
+        default_pod_security: arguments.default_pod_security,
+    };
+    let (mut report, mut pods) = (sources.remarks(), Vec::new());
+    for Workload { title, namespace, mut object, claims } in workloads {
+        let pod: Pod = serde_json::from_value(object.clone()).with_context(|| title.clone())?;
+        sources.expect(&namespace, claims).await.with_context(|| title.clone())?;
+        let (caches, mut asked) = (Caches::default(), Vec::new());
+        loop {
+            let rules = sources.rules();
+            let mut facts = Facts::new(&caches, &sources.extra);
+            let decision = decide::decide(&pod, &namespace, &rules, &mut facts, &options);
+            if let Some(wanted) = facts.wanted.into_iter().find(|wanted| !asked.contains(wanted)) {
+                sources.fetch(&wanted).await?;
+                asked.push(wanted);
+                continue;
+            }
+            describe(&mut report, &title, &decision)?;
+            let patch: json_patch::Patch = serde_json::from_value(decision.mutation(&pod).patch.into())?;
+            json_patch::patch(&mut object, &patch).with_context(|| title.clone())?;
+            break;
+        }
+        pods.push(object);
+    }
+    let Some(format) = arguments.output else { return print(&report) };
+    eprint!("{report}");
+    let render = |pod: &Value| match format {
+        Format::Yaml => Ok(format!("---\n{}", yaml::write(pod)?)),
+        Format::Json => Ok(format!("{pod:#}\n")),
+    };
+    print(&pods.iter().map(render).collect::<anyhow::Result<String>>()?)
+}
+
+fn print(text: &str) -> anyhow::Result<()> {
+    match std::io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error).context("cannot write to standard output"),
+        _ => Ok(()),
+    }
+}
+
+fn describe(report: &mut String, title: &str, decision: &Decision) -> std::fmt::Result {
+    writeln!(report, "{title}")?;
+    match decision.exempt {
+        Some(why) => writeln!(report, "  left alone: {why}")?,
+        None if decision.verdicts.is_empty() => writeln!(report, "  no volume has a claim")?,
+        None => {}
+    }
+    for verdict in &decision.verdicts {
+        writeln!(report, "  volume {}", verdict.volume)?;
+        for (rule, miss) in &verdict.misses {
+            writeln!(report, "    {} does not match: {miss}", rule.name)?;
+        }
+        match &verdict.outcome {
+            Outcome::NoMatch => writeln!(report, "    no rule applies"),
+            Outcome::Present(name) => writeln!(report, "    already has the init container {name}"),
+            Outcome::Skip(rule, why) => writeln!(report, "    {} matches, but is skipped: {why}", rule.name),
+            Outcome::Inject(rule, container) => {
+                let name = container["name"].as_str().unwrap_or_default();
+                writeln!(report, "    {} matches: adds the init container {name}", rule.name)
+            }
+        }?;
+    }
+    Ok(())
+}

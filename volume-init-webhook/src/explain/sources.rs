@@ -1,0 +1,130 @@
+//! Where `explain` finds objects: in the files first, then in the cluster if there is one.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use anyhow::Context;
+use common::api::{self, Api, CLAIM, NAMESPACE};
+use kube::core::DynamicObject;
+use serde_json::{Value, json};
+
+use super::{Arguments, input::Document};
+use crate::{
+    facts::{CLASS, Caches, Extra, Facts, WORKSPACE, Wanted},
+    initializer::INITIALIZER,
+    rules::{Rule, Rules},
+};
+
+pub struct Sources {
+    /// For objects that name none.
+    pub namespace: String,
+    pub extra: Extra,
+    initializers: BTreeMap<String, Rules>,
+    cluster: Option<Api>,
+}
+
+impl Sources {
+    pub async fn open(arguments: &Arguments, documents: &[Document]) -> anyhow::Result<Self> {
+        let client = match (arguments.offline, &arguments.kubeconfig) {
+            (true, _) => None,
+            (_, Some(path)) => Some(api::connect(Some(path)).await?),
+            (_, None) => api::connect(None).await.ok(),
+        };
+        let namespace = arguments.namespace.as_deref().or(client.as_ref().map(kube::Client::default_namespace));
+        let mut sources = Self {
+            namespace: namespace.unwrap_or("default").to_owned(),
+            extra: Extra::default(),
+            initializers: BTreeMap::new(),
+            cluster: client.map(|client| Api::new(client, crate::NAME, Duration::from_secs(5), 1)),
+        };
+        let (claims, others): (Vec<_>, Vec<_>) = documents.iter().partition(|document| document.kind() == CLAIM.name);
+        for document in others {
+            sources.add(document.kind(), document.object.clone()).with_context(|| document.title())?;
+        }
+        for kind in [INITIALIZER, CLASS] {
+            let Some(cluster) = &sources.cluster else { break };
+            match cluster.list(kind).await {
+                Ok(objects) => objects.into_iter().try_for_each(|object| sources.add(kind.name, object))?,
+                Err(error) => sources.give_up(kind.name, &error),
+            }
+        }
+        for document in claims {
+            let namespace = document.namespace(&sources.namespace).to_owned();
+            sources.add_new_claim(&namespace, document.object.clone()).with_context(|| document.title())?;
+        }
+        Ok(sources)
+    }
+
+    fn give_up(&mut self, kind: &str, error: &api::Error) {
+        eprintln!("warning: using the files alone for {kind} objects: {error}");
+        if matches!(error, api::Error::Failed(_)) {
+            self.cluster = None;
+        }
+    }
+
+    /// Takes in a cluster-scoped object. The first of a name stands.
+    fn add(&mut self, kind: &str, mut object: Value) -> anyhow::Result<()> {
+        let name = object["metadata"]["name"].as_str().unwrap_or_default().to_owned();
+        if kind == INITIALIZER.name {
+            let rules = serde_json::from_value::<DynamicObject>(object)?.into();
+            self.initializers.entry(name).or_insert(rules);
+        } else if let Some(kind) = [CLASS, NAMESPACE, WORKSPACE].into_iter().find(|known| known.name == kind) {
+            let labels = &object["metadata"]["labels"];
+            // The API server gives every namespace this label.
+            if kind == NAMESPACE && !name.is_empty() && (labels.is_null() || labels.is_object()) {
+                object["metadata"]["labels"]["kubernetes.io/metadata.name"] = json!(name);
+            }
+            self.extra.add(kind, &name, object)?;
+        }
+        Ok(())
+    }
+
+    /// A claim that is yet to be created gets the default class if it names none.
+    fn add_new_claim(&mut self, namespace: &str, mut claim: Value) -> anyhow::Result<()> {
+        let default = json!(Facts::new(&Caches::default(), &self.extra).default_class());
+        if let Some(spec) = claim.get_mut("spec").and_then(Value::as_object_mut) {
+            spec.entry("storageClassName").or_insert(default);
+        }
+        let key = format!("{namespace}/{}", claim["metadata"]["name"].as_str().unwrap_or_default());
+        Ok(self.extra.add(CLAIM, &key, claim)?)
+    }
+
+    /// Takes in what will exist by the time a pod is created: its namespace, and its StatefulSet's claims.
+    pub async fn expect(&mut self, namespace: &str, claims: Vec<Value>) -> anyhow::Result<()> {
+        self.fetch(&Wanted(NAMESPACE, namespace.into())).await?;
+        self.add(NAMESPACE.name, json!({"metadata": {"name": namespace}}))?;
+        for claim in claims {
+            let name = claim["metadata"]["name"].as_str().unwrap_or_default();
+            self.fetch(&Wanted(CLAIM, format!("{namespace}/{name}"))).await?;
+            self.add_new_claim(namespace, claim)?;
+        }
+        Ok(())
+    }
+
+    pub async fn fetch(&mut self, Wanted(kind, key): &Wanted) -> anyhow::Result<()> {
+        let Some(cluster) = &self.cluster else { return Ok(()) };
+        match cluster.get(*kind, key).await {
+            Ok(Some(object)) => self.extra.add(*kind, key, object)?,
+            Ok(None) => {}
+            Err(error) => self.give_up(kind.name, &error),
+        }
+        Ok(())
+    }
+
+    pub fn rules(&self) -> Vec<&Rule> {
+        self.initializers.values().filter(|rules| rules.enabled).flat_map(|rules| &rules.usable).collect()
+    }
+
+    /// Lines about Initializers that take no part, or only some.
+    pub fn remarks(&self) -> String {
+        let remarks = self.initializers.iter().flat_map(|(name, rules)| {
+            let off = (!rules.enabled && rules.problems.is_empty()).then_some("spec.enabled is not true");
+            rules
+                .problems
+                .iter()
+                .map(String::as_str)
+                .chain(off)
+                .map(move |remark| format!("Initializer {name}: {remark}\n"))
+        });
+        remarks.chain(self.initializers.is_empty().then(|| "Found no Initializer.\n".to_owned())).collect()
+    }
+}

@@ -1,0 +1,203 @@
+//! The parallel walk.
+//!
+//! A worker reads a folder one small batch at a time and goes depth first. It passes a batch or a subfolder to
+//! the others only while their short queue has room, so neither width nor depth makes the work pile up.
+
+use std::{
+    collections::VecDeque,
+    ffi::{CStr, CString},
+    mem::MaybeUninit,
+    os::fd::{AsFd, OwnedFd},
+    sync::{Arc, Condvar, Mutex, PoisonError, mpsc},
+    thread,
+    time::Duration,
+};
+
+use common::lock;
+use rustix::{
+    fs::{self, Mode, OFlags, RawDir, SeekFrom},
+    io::{self, Errno},
+};
+
+use super::{
+    entry::{Entry, Goal},
+    report::Report,
+};
+
+/// Bytes of directory entries in one batch: about a hundred names.
+const BATCH: usize = 4096;
+/// A worker keeps this many of the folders above it open. The others are opened again through `..`.
+const OPEN_LEVELS: usize = 8;
+const PROGRESS: Duration = Duration::from_secs(10);
+
+pub struct Walk<'a> {
+    pub goal: &'a Goal,
+    pub exclude: &'a [CString],
+    pub device: (u32, u32),
+    pub report: &'a Report,
+}
+
+/// A folder that a worker is in.
+struct Level {
+    folder: Option<Arc<OwnedFd>>,
+    inode: u64,
+    names: Vec<CString>,
+    /// Where reading goes on, or `None` if nothing more is to be read.
+    position: Option<u64>,
+}
+
+impl Level {
+    fn new(folder: OwnedFd, entry: &Entry) -> Self {
+        Self { folder: Some(Arc::new(folder)), inode: entry.inode, names: Vec::new(), position: Some(0) }
+    }
+}
+
+struct Shared {
+    /// The waiting levels, and the number of busy workers.
+    queue: Mutex<(VecDeque<Level>, usize)>,
+    changed: Condvar,
+    room: usize,
+}
+
+impl Shared {
+    /// Gives the level back if the queue is full.
+    fn offer(&self, level: Level) -> Option<Level> {
+        let mut queue = lock(&self.queue);
+        if queue.0.len() >= self.room {
+            return Some(level);
+        }
+        queue.0.push_back(level);
+        self.changed.notify_one();
+        None
+    }
+
+    fn work(&self, descend: impl Fn(Level)) {
+        let mut queue = lock(&self.queue);
+        loop {
+            if let Some(level) = queue.0.pop_front() {
+                queue.1 += 1;
+                drop(queue);
+                descend(level);
+                queue = lock(&self.queue);
+                queue.1 -= 1;
+            } else if queue.1 == 0 {
+                return self.changed.notify_all();
+            } else {
+                queue = self.changed.wait(queue).unwrap_or_else(PoisonError::into_inner);
+            }
+        }
+    }
+}
+
+impl Walk<'_> {
+    /// Fixes everything below the top folder.
+    pub fn run(&self, folder: OwnedFd, top: Entry, workers: usize) {
+        let queue = Mutex::new((VecDeque::from([Level::new(folder, &top)]), 0));
+        let shared = Shared { queue, changed: Condvar::new(), room: workers };
+        let work = || shared.work(|level| self.descend(level, &shared));
+        let (running, finished) = mpsc::channel::<()>();
+        thread::scope(|scope| {
+            // Under a limit on processes, the walk goes on with the threads that it got.
+            let _ = thread::Builder::new().spawn_scoped(scope, move || {
+                while finished.recv_timeout(PROGRESS) == Err(mpsc::RecvTimeoutError::Timeout) {
+                    eprintln!("still working: {}", self.report.progress());
+                }
+            });
+            for _ in 1..workers {
+                let _ = thread::Builder::new().spawn_scoped(scope, work);
+            }
+            work();
+            drop(running);
+        });
+    }
+
+    fn descend(&self, start: Level, shared: &Shared) {
+        let mut levels = vec![start];
+        while let Some(level) = levels.last_mut().filter(|_| !self.report.is_hopeless()) {
+            let Some(folder) = level.folder.clone() else { return };
+            if let Some(name) = level.names.pop() {
+                if let Some(below) = self.visit(&folder, &name).and_then(|below| shared.offer(below)) {
+                    levels.push(below);
+                    if let Some(far) = levels.iter_mut().rev().nth(OPEN_LEVELS) {
+                        far.folder = None;
+                        far.names.shrink_to_fit();
+                    }
+                }
+            } else if level.position.is_some() {
+                if let Err(errno) = self.read(&folder, level) {
+                    self.report.note(&folder, c".", Err(("read", errno)));
+                }
+                // A short batch is the folder's last, and not worth another thread's waking.
+                if level.names.len() >= 8 {
+                    let names = std::mem::take(&mut level.names);
+                    let batch = Level { folder: Some(folder), inode: level.inode, names, position: None };
+                    level.names = shared.offer(batch).map(|batch| batch.names).unwrap_or_default();
+                }
+            } else {
+                levels.pop();
+                if let Some(above) = levels.last_mut().filter(|above| above.folder.is_none())
+                    && let Err(errno) = self.reopen(&folder, above)
+                {
+                    self.report.note(&folder, c"..", Err(("return to", errno)));
+                }
+            }
+        }
+    }
+
+    fn read(&self, folder: &OwnedFd, level: &mut Level) -> io::Result<()> {
+        let mut buffer = [MaybeUninit::uninit(); BATCH];
+        let mut entries = RawDir::new(folder, &mut buffer);
+        level.position = None;
+        while let Some(entry) = entries.next().transpose()? {
+            let (name, next) = (entry.file_name(), entry.next_entry_cookie());
+            if name != c"." && name != c".." && !self.exclude.iter().any(|excluded| **excluded == *name) {
+                level.names.push(name.to_owned());
+            }
+            if entries.is_buffer_empty() {
+                level.position = Some(next);
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// If the folder below was moved meanwhile, `..` is some other folder, perhaps outside the volume.
+    fn reopen(&self, below: &OwnedFd, level: &mut Level) -> io::Result<()> {
+        let (folder, entry) =
+            open(below, c"..").map_err(|errno| if errno == Errno::NOENT { Errno::STALE } else { errno })?;
+        if (entry.device, entry.inode) != (self.device, level.inode) {
+            return Err(Errno::STALE);
+        }
+        if let Some(position) = level.position {
+            fs::seek(&folder, SeekFrom::Start(position))?;
+        }
+        level.folder = Some(Arc::new(folder));
+        Ok(())
+    }
+
+    /// Fixes one entry, and returns it if it is a folder to go into.
+    fn visit(&self, folder: &OwnedFd, name: &CStr) -> Option<Level> {
+        match Entry::at(folder, name) {
+            Ok(entry) if entry.is_foreign(self.device) => {}
+            Ok(entry) if entry.kind.is_dir() => {
+                return self.enter(folder, name).map(|(below, entry)| Level::new(below, &entry));
+            }
+            Ok(entry) => self.report.note(folder, name, self.goal.apply(folder.as_fd(), name, &entry)),
+            Err(errno) => self.report.note(folder, name, Err(("look at", errno))),
+        }
+        None
+    }
+
+    /// Opens and fixes a folder of this volume.
+    pub fn enter(&self, parent: &OwnedFd, name: &CStr) -> Option<(OwnedFd, Entry)> {
+        let opened = open(parent, name).inspect_err(|errno| self.report.note(parent, name, Err(("open", *errno))));
+        let (folder, entry) = opened.ok().filter(|(_, entry)| !entry.is_foreign(self.device))?;
+        self.report.note(&folder, c".", self.goal.apply(folder.as_fd(), c".", &entry));
+        Some((folder, entry))
+    }
+}
+
+fn open(parent: &OwnedFd, name: &CStr) -> io::Result<(OwnedFd, Entry)> {
+    let folder = fs::openat(parent, name, OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())?;
+    Entry::of(&folder).map(|entry| (folder, entry))
+}

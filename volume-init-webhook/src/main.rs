@@ -1,0 +1,55 @@
+//! Adds init containers that give a pod's volumes the right owner, mode or contents.
+
+mod decide;
+mod explain;
+mod facts;
+mod fix;
+mod initializer;
+mod pod;
+mod rules;
+mod selector;
+mod webhook;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use common::{
+    admission::Admission,
+    service::{self, Identity},
+    settings::{self, Common},
+};
+
+const NAME: &str = "volume-init-webhook";
+
+/// Adds init containers that give a pod's volumes the right owner, mode or contents
+#[derive(Parser)]
+#[command(version, after_help = settings::HELP, args_conflicts_with_subcommands = true)]
+struct Settings {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    options: decide::Options,
+    #[command(flatten)]
+    admission: Admission,
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Set the owner and mode of a folder, as the built-in init container does
+    Fix(fix::Arguments),
+    /// Show which rule applies to each volume of a pod or workload, and why
+    Explain(explain::Arguments),
+}
+
+fn main() -> ExitCode {
+    let Settings { command, options, admission, common } = settings::load();
+    match command {
+        Some(Command::Fix(arguments)) => fix::run(&arguments),
+        Some(Command::Explain(arguments)) => explain::run(&arguments),
+        None => service::run(&Identity { name: NAME, reporter: NAME, lease: NAME }, &common, None, |service| {
+            admission.serve(service, webhook::spawn(service, options))
+        }),
+    }
+}
