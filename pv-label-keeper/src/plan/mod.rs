@@ -1,0 +1,88 @@
+//! Decides the one next write for a disk. It sees no client and no clock.
+//!
+//! A PV and its record can each be changed by a person, so the plan is a three-way merge. Every write stores the
+//! state that it leaves, in the same object: `status.seen` on a record, the marker on a PV. The later of the two
+//! is the base. What differs from it on the PV is a person's doing and goes to the record; only then does the
+//! record go to the PV. A new PV has an empty base, so its bareness removes nothing.
+
+mod apply;
+mod reading;
+mod remember;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use common::{cache::Key, events::Note};
+use serde_json::Value;
+
+use self::reading::Reading;
+use crate::{disk::Disk, filter::Filter, record::Record, state::State, volume::Volume};
+
+#[derive(Debug)]
+pub enum Write {
+    CreateRecord(Value),
+    /// A merge patch that holds the record's resourceVersion.
+    PatchRecord(Key, Value),
+    /// A JSON patch that tests the PV's UID and labels.
+    PatchVolume(Arc<Volume>, Value),
+}
+
+#[derive(Debug, Default)]
+pub struct Plan {
+    pub write: Option<Write>,
+    /// PVs that a live look must find as the cache has them, or as absent as it has them, before the write.
+    pub confirm: Vec<Key>,
+    /// Published on the PV once the write has landed.
+    pub note: Option<Note>,
+    /// Every deleted PV of this disk is accounted for in the record.
+    pub departed_are_recorded: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct World<'a> {
+    pub state: &'a State,
+    pub filter: &'a Filter,
+}
+
+impl<'a> World<'a> {
+    /// Of several records for one disk, the oldest counts. In a tie, a name that a person chose comes first.
+    fn record(self, disk: &Disk) -> Option<&'a Record> {
+        let mut records: Vec<_> = self.state.records_of(disk).collect();
+        if records.len() > 1 {
+            records.sort_by_key(|record| (record.created, *record.name == *disk.record_name()));
+        }
+        records.first().copied()
+    }
+
+    /// `now` is an RFC 3339 time.
+    pub fn plan(self, disk: &Disk, now: &str) -> Plan {
+        let record = self.record(disk);
+        let mut earlier: Vec<_> = self.state.volumes_of(disk).collect();
+        earlier.sort_by_key(|volume| (!volume.deleting, volume.created));
+        let present = earlier.pop();
+        earlier.extend(self.state.departed.get(disk).into_iter().flatten());
+        earlier.sort_by_key(|volume| (volume.created, volume.version));
+        let writer = remember::Writer { disk, record, present: present.map(Arc::as_ref), now };
+
+        let seen = record.and_then(|record| record.status.seen.as_ref()).map(|seen| (seen.created, seen.version));
+        let unrecorded = earlier.into_iter().filter(|volume| Some((volume.created, volume.version)) > seen);
+        if let Some(reading) =
+            unrecorded.map(|volume| Reading::new(volume, record, self.filter)).find(Reading::is_changed)
+        {
+            return writer.remember(&reading);
+        }
+        let plan = present.and_then(|volume| match Reading::new(volume, record, self.filter) {
+            reading if reading.is_changed() => {
+                Some(Plan { confirm: vec![volume.name.clone()], ..writer.remember(&reading) })
+            }
+            _ if volume.deleting => None,
+            reading => self.apply(volume, &reading, record),
+        });
+        let duplicates = || self.state.records_of(disk).find_map(|other| writer.mark_duplicate(other));
+        Plan {
+            departed_are_recorded: true,
+            ..plan.or_else(|| writer.update_status()).or_else(duplicates).unwrap_or_default()
+        }
+    }
+}

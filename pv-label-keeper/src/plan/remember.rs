@@ -1,0 +1,86 @@
+//! Writes to records: a person's change of a PV, and the state of the disk.
+
+use common::cache::Key;
+use serde_json::{Value, json};
+
+use super::{Plan, Write, reading::Reading};
+use crate::{
+    disk::Disk,
+    record::{self, RECORD, Record, Seen, Status},
+    volume::{Choices, Volume},
+};
+
+pub(super) struct Writer<'a> {
+    pub disk: &'a Disk,
+    pub record: Option<&'a Record>,
+    pub present: Option<&'a Volume>,
+    pub now: &'a str,
+}
+
+impl Writer<'_> {
+    pub fn remember(&self, Reading { volume, base, chosen, marker, .. }: &Reading) -> Plan {
+        let before = self.record.map(Record::choices).unwrap_or_default();
+        let mut choices = before.clone();
+        choices.retain(|key, _| chosen.contains_key(key) || !base.contains_key(key));
+        choices.extend(chosen.clone().into_iter().filter(|(key, value)| base.get(key) != Some(value)));
+
+        let mut status = self.status(&choices);
+        // It must be later than the marker, even if a restore of etcd has set the versions back.
+        let version = volume.version.max(marker.as_ref().map_or(0, |marker| marker.after.saturating_add(1)));
+        let labels = json!(chosen).to_string();
+        status.seen = Some(Seen { uid: volume.uid.to_string(), created: volume.created, version, labels });
+        let mut spec = record::spec(&before, &choices);
+        let write = if let Some(record) = self.record {
+            patch(record, json!({"spec": spec, "status": status}))
+        } else {
+            (spec["node"], spec["path"]) = (self.disk.host().into(), self.disk.path().into());
+            Write::CreateRecord(json!({
+                "apiVersion": RECORD.api_version, "kind": RECORD.name,
+                "metadata": {"name": self.disk.record_name()}, "spec": spec, "status": status,
+            }))
+        };
+        Plan { write: Some(write), ..Plan::default() }
+    }
+
+    pub fn update_status(&self) -> Option<Plan> {
+        let record = self.record?;
+        let status = self.status(&record.choices());
+        // Otherwise a replica whose watch lags would write its old view over another's, again and again.
+        let mut confirm: Vec<_> =
+            record.status.volume.iter().chain(&status.volume).map(|name| Key::from(&**name)).collect();
+        confirm.dedup();
+        (status != record.status).then(|| Plan {
+            write: Some(patch(record, json!({"status": status}))),
+            confirm,
+            ..Plan::default()
+        })
+    }
+
+    pub fn mark_duplicate(&self, other: &Record) -> Option<Plan> {
+        let first = self.record.filter(|first| first.name != other.name)?;
+        let problem = format!("ignored, because {} is for the same disk: move the labels there", first.name);
+        let status = Status { problem: Some(problem), ..self.enter(&other.status, "Duplicate") };
+        (status != other.status)
+            .then(|| Plan { write: Some(patch(other, json!({"status": status}))), ..Plan::default() })
+    }
+
+    fn status(&self, choices: &Choices) -> Status {
+        let before = self.record.map(|record| record.status.clone()).unwrap_or_default();
+        let invalid = choices.iter().find_map(|(key, value)| record::check(key, value.as_ref()).err());
+        Status {
+            volume: self.present.map(|volume| volume.name.to_string()),
+            problem: invalid.map(|cause| format!("{cause}, so it is left out")),
+            ..self.enter(&before, if self.present.is_some() { "Present" } else { "Absent" })
+        }
+    }
+
+    fn enter(&self, before: &Status, state: &str) -> Status {
+        let since = if before.state == state { &before.since } else { self.now };
+        Status { state: state.into(), since: since.into(), volume: None, problem: None, seen: before.seen.clone() }
+    }
+}
+
+fn patch(record: &Record, mut patch: Value) -> Write {
+    patch["metadata"] = json!({"resourceVersion": record.version.to_string()});
+    Write::PatchRecord(record.name.clone(), patch)
+}

@@ -1,0 +1,133 @@
+//! The caches, their indexes, and which disks must be looked at again when something changes.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
+
+use common::{
+    cache::{Cache, Change, Index, Key},
+    labels::Labels,
+    watch::{Event, Metadata},
+};
+use kube::core::DynamicObject;
+
+use crate::{
+    disk::Disk,
+    record::Record,
+    rule::Rule,
+    volume::{HOSTNAME, Volume},
+};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Work {
+    Disk(Disk),
+    /// A rule's status.
+    Rule(Key),
+    /// A local PV that is on no single host.
+    Stray(Key),
+}
+
+#[derive(Default)]
+pub struct State {
+    pub volumes: Cache<Volume>,
+    pub records: Cache<Record>,
+    pub rules: Cache<Rule>,
+    nodes: Cache<Labels>,
+    volumes_by_disk: Index,
+    volumes_by_host: Index,
+    records_by_disk: Index,
+    nodes_by_host: Index,
+    /// The last state of deleted PVs, until their labels are known to be recorded.
+    pub departed: HashMap<Disk, Vec<Arc<Volume>>>,
+    /// The PVs that each rule matches.
+    pub matched: HashMap<Key, HashSet<Key>>,
+    pub records_absent: i64,
+    /// What the changes so far call for. The controller empties it into the queue.
+    pub work: Vec<Work>,
+}
+
+impl State {
+    pub fn volumes_of(&self, disk: &Disk) -> impl Iterator<Item = &Arc<Volume>> {
+        self.volumes_by_disk.get(&disk.0).filter_map(|name| self.volumes.get(name))
+    }
+
+    pub fn records_of(&self, disk: &Disk) -> impl Iterator<Item = &Record> {
+        self.records_by_disk.get(&disk.0).filter_map(|name| self.records.get(name).map(Arc::as_ref))
+    }
+
+    pub fn node_of(&self, volume: &Volume) -> Option<&Labels> {
+        let name = self.nodes_by_host.get(volume.disk.as_ref()?.host()).next()?;
+        self.nodes.get(name).map(Arc::as_ref)
+    }
+
+    pub fn volume_changed(&mut self, change: &Change<Volume>) {
+        self.volumes_by_disk.update(change, |volume| volume.disk.as_ref().map(|disk| disk.0.clone()));
+        self.volumes_by_host.update(change, |volume| volume.disk.as_ref().map(|disk| disk.host().into()));
+        self.rematch(&change.key);
+        let is_same = change.old.as_ref().zip(change.new.as_ref()).is_some_and(|(old, new)| old.uid == new.uid);
+        if let Some(old) = change.old.as_ref().filter(|_| !is_same)
+            && let Some(disk) = &old.disk
+        {
+            self.departed.entry(disk.clone()).or_default().push(old.clone());
+        }
+        self.work.extend(change.old.iter().filter_map(|volume| volume.disk.clone()).map(Work::Disk));
+        if !is_same && change.new.as_ref().is_some_and(|new| new.disk.is_none()) {
+            self.work.push(Work::Stray(change.key.clone()));
+        }
+    }
+
+    pub fn record_changed(&mut self, change: &Change<Record>) {
+        self.records_by_disk.update(change, |record| [record.disk.0.clone()]);
+        let absent =
+            |record: &Option<Arc<Record>>| i64::from(record.as_ref().is_some_and(|r| r.status.state == "Absent"));
+        self.records_absent += absent(&change.new) - absent(&change.old);
+        self.work.extend(change.both().map(|record| Work::Disk(record.disk.clone())));
+    }
+
+    pub fn see_node(&mut self, event: Event<Metadata>) {
+        let trim = |node: Metadata| {
+            let mut labels = node.metadata.labels.unwrap_or_default();
+            labels.entry(HOSTNAME.into()).or_insert(node.metadata.name.unwrap_or_default());
+            Some(Labels::from(Some(labels)))
+        };
+        for change in self.nodes.apply(event, trim) {
+            // Nodes report their status every few minutes.
+            if change.old == change.new {
+                continue;
+            }
+            self.nodes_by_host.update(&change, |labels| labels.get(HOSTNAME).map(Key::from));
+            let hosts = change.both().filter_map(|labels| labels.get(HOSTNAME));
+            for name in hosts.flat_map(|host| self.volumes_by_host.get(host)).cloned().collect::<Vec<_>>() {
+                self.rematch(&name);
+            }
+        }
+    }
+
+    pub fn see_rule(&mut self, event: Event<DynamicObject>) {
+        for Change { key, old, new } in self.rules.apply(event, |object| Some(Rule::from(object))) {
+            if !old.zip(new.as_ref()).is_some_and(|(old, new)| old.is_same(new)) {
+                self.matched.remove(&key);
+                if let Some(rule) = new {
+                    let matching = self.volumes.iter().filter(|(_, volume)| rule.matches(volume, self.node_of(volume)));
+                    self.matched.insert(key.clone(), matching.map(|(name, _)| name.clone()).collect());
+                }
+                self.work.extend(self.volumes.iter().filter_map(|(_, volume)| volume.disk.clone()).map(Work::Disk));
+            }
+            self.work.push(Work::Rule(key));
+        }
+    }
+
+    /// Brings the rules' counts up to date for one PV, and queues its disk.
+    fn rematch(&mut self, name: &Key) {
+        let volume = self.volumes.get(name);
+        for (key, rule) in self.rules.iter() {
+            let matches = volume.is_some_and(|volume| rule.matches(volume, self.node_of(volume)));
+            let names = self.matched.entry(key.clone()).or_default();
+            if if matches { names.insert(name.clone()) } else { names.remove(name) } {
+                self.work.push(Work::Rule(key.clone()));
+            }
+        }
+        self.work.extend(volume.and_then(|volume| volume.disk.clone()).map(Work::Disk));
+    }
+}
