@@ -1,0 +1,61 @@
+# List the tasks
+default:
+    @just --list --unsorted
+
+# Build the three services
+build:
+    cargo build --release --package nfs-provisioner --package volume-init-webhook --package pv-label-keeper
+
+# Check formatting, Rust and shell
+lint:
+    cargo fmt --all --check
+    cargo clippy --workspace --all-targets --locked -- --deny warnings
+    shellcheck .ci/run scripts/* e2e/node/*
+
+# Run the unit tests and the tests on a real control plane
+test *filter:
+    cargo test --workspace {{ filter }}
+
+# Run the control-plane tests on the oldest supported Kubernetes
+test-oldest:
+    KUBERNETES_VERSION=1.29.4 cargo test --workspace --test cluster
+
+# Show the three services at work; --keep leaves the cluster up
+demo *flags:
+    cargo demo {{ flags }}
+
+# Write the CRDs and docs/settings.md from the code
+generate:
+    GENERATE=1 cargo test --workspace checked_in
+
+# Build the images into target/images
+images:
+    scripts/images
+
+# Install a service into the current cluster
+deploy service image=("localhost/pvkit/" + service + ":0.1.0"):
+    scripts/deploy {{ quote(service) }} {{ quote(image) }}
+
+# Remove a service, and keep CRDs, records, PVs and claims
+undeploy service:
+    scripts/undeploy {{ quote(service) }}
+
+# Run every flow under every fault
+faults *flow:
+    FLOW={{ quote(flow) }} cargo test --workspace --test cluster faults::every -- --ignored --nocapture
+
+# Measure speed and memory against their baselines
+bench *parts:
+    cargo run --release --bin bench -- {{ parts }}
+
+# Run the images on a real kubelet with a real NFS mount (root, Debian, cgroup v1)
+e2e-node:
+    e2e/node/run
+
+# Time the fixer and chown -R on that NFS mount
+bench-nfs:
+    PROFILE=release e2e/node/run nfs_speed::
+
+# Install each service from a git URL, outside the checkout, and let it do its job
+test-install:
+    cargo test --workspace --test cluster install:: -- --ignored --nocapture

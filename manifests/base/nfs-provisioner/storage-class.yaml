@@ -1,0 +1,8 @@
+# Holds no unreserved PV, so no other PV can take one of its claims. Quotas can name it.
+apiVersion: storage.k8s.io/v1
+kind: StorageClass
+metadata:
+  name: nfs-static
+provisioner: pvkit.dev/nfs-provisioner
+allowVolumeExpansion: true
+volumeBindingMode: Immediate

@@ -1,0 +1,10 @@
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+metadata:
+  name: optional
+  annotations: {config.kubernetes.io/local-config: "true"}
+spec:
+  selector:
+    matchLabels: {app.kubernetes.io/part-of: pvkit}
+  podMetricsEndpoints:
+  - port: metrics

@@ -1,0 +1,46 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: pv-label-keeper
+  namespace: pv-label-keeper-system
+spec:
+  minReadySeconds: 2
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/part-of: pvkit}
+    spec:
+      serviceAccountName: pv-label-keeper
+      enableServiceLinks: false
+      nodeSelector: {kubernetes.io/os: linux}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+      - name: pv-label-keeper
+        image: localhost/pvkit/pv-label-keeper:0.1.0
+        imagePullPolicy: IfNotPresent
+        env:
+        - {name: PVKIT_METRICS_BIND_ADDRESS, value: ":8080"}
+        - {name: PVKIT_LEADER_ELECT, value: "true"}
+        ports:
+        - {name: metrics, containerPort: 8080}
+        - {name: probes, containerPort: 8081}
+        livenessProbe:
+          httpGet: {path: /healthz, port: probes}
+          timeoutSeconds: 5
+        readinessProbe:
+          httpGet: {path: /readyz, port: probes}
+          periodSeconds: 2
+          timeoutSeconds: 2
+        # From docs/faults-and-speed.md. A CPU limit would only delay binds and pods.
+        resources:
+          requests: {cpu: 10m, memory: 32Mi}
+          limits: {memory: 128Mi}
+        securityContext:
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          capabilities: {drop: [ALL]}

@@ -1,0 +1,53 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: volume-init-webhook
+  namespace: volume-init-webhook-system
+spec:
+  minReadySeconds: 2
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/part-of: pvkit}
+      annotations:
+        # fixer-image.yaml makes this follow a kustomize image override.
+        pvkit.dev/fixer-image: localhost/pvkit/volume-init-webhook:0.1.0
+    spec:
+      serviceAccountName: volume-init-webhook
+      enableServiceLinks: false
+      nodeSelector: {kubernetes.io/os: linux}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+      - name: volume-init-webhook
+        image: localhost/pvkit/volume-init-webhook:0.1.0
+        imagePullPolicy: IfNotPresent
+        env:
+        - {name: PVKIT_METRICS_BIND_ADDRESS, value: ":8080"}
+        - name: PVKIT_FIXER_IMAGE
+          valueFrom:
+            fieldRef: {fieldPath: "metadata.annotations['pvkit.dev/fixer-image']"}
+        - {name: PVKIT_SHUTDOWN_DELAY, value: 5s}
+        ports:
+        - {name: metrics, containerPort: 8080}
+        - {name: probes, containerPort: 8081}
+        - {name: admission, containerPort: 9443}
+        livenessProbe:
+          httpGet: {path: /healthz, port: probes}
+          timeoutSeconds: 5
+        readinessProbe:
+          httpGet: {path: /readyz, port: probes}
+          periodSeconds: 2
+          timeoutSeconds: 2
+        # From docs/faults-and-speed.md. A CPU limit would only delay binds and pods.
+        resources:
+          requests: {cpu: 10m, memory: 32Mi}
+          limits: {memory: 128Mi}
+        securityContext:
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          capabilities: {drop: [ALL]}

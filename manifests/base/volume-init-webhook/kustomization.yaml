@@ -1,0 +1,21 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+namespace: volume-init-webhook-system
+resources:
+- crd.yaml
+- webhook.yaml
+- certificate-rbac.yaml
+- rbac.yaml
+- deployment.yaml
+- ../optional
+configurations:
+- fixer-image.yaml
+labels:
+- pairs: {app.kubernetes.io/name: volume-init-webhook}
+  includeSelectors: true
+  fields:
+  - {kind: PodMonitor, path: spec/selector/matchLabels, create: true}
+- pairs: {app.kubernetes.io/part-of: pvkit}
+patches:
+- target: {name: optional}
+  patch: '[{"op": "replace", "path": "/metadata/name", "value": "volume-init-webhook"}]'

@@ -1,0 +1,24 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: volume-init-webhook
+  namespace: volume-init-webhook-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: volume-init-webhook
+rules:
+- {apiGroups: [""], resources: [persistentvolumeclaims, namespaces], verbs: [get, list, watch]}
+- {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [get, list, watch]}
+- {apiGroups: [tenant.kubesphere.io], resources: [workspaces], verbs: [get, list, watch]}
+- {apiGroups: [storage.kubesphere.io], resources: [initializers], verbs: [list, watch]}
+- {apiGroups: [storage.kubesphere.io], resources: [initializers/status], verbs: [patch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: volume-init-webhook
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: volume-init-webhook}
+subjects:
+- {kind: ServiceAccount, name: volume-init-webhook, namespace: volume-init-webhook-system}

@@ -1,0 +1,35 @@
+apiVersion: v1
+kind: Service
+metadata:
+  name: volume-init-webhook
+  namespace: volume-init-webhook-system
+spec:
+  selector: {app.kubernetes.io/name: volume-init-webhook}
+  ports:
+  - {name: admission, port: 9443, targetPort: admission}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: volume-init-webhook
+webhooks:
+- name: volume-initializer.storage.kubesphere.io
+  # The service fills in caBundle. Leaving it out here keeps a second apply from undoing that.
+  clientConfig:
+    service: {name: volume-init-webhook, namespace: volume-init-webhook-system, port: 9443, path: /pods}
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  failurePolicy: Ignore
+  timeoutSeconds: 5
+  rules:
+  - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods], scope: Namespaced}
+  # A later webhook may add a claim to the pod.
+  reinvocationPolicy: IfNeeded
+  namespaceSelector:
+    matchExpressions:
+    - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system]}
+  matchConditions:
+  - name: has-a-claim
+    expression: >-
+      has(object.spec.volumes) &&
+      object.spec.volumes.exists(v, has(v.persistentVolumeClaim) || has(v.ephemeral))
