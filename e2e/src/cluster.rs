@@ -1,0 +1,228 @@
+//! etcd, kube-apiserver, kube-controller-manager and kube-scheduler, on loopback and without root.
+
+use std::{
+    fs::File,
+    net::TcpListener,
+    ops::Deref,
+    sync::{Mutex, MutexGuard},
+    time::Duration,
+};
+
+use base64::prelude::*;
+use common::{api::Kind, lock};
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use serde_json::{Value, json};
+
+use crate::{
+    client::{Client, text},
+    objects::ACCOUNT,
+    process::{Process, Sandbox},
+    tools, until, within,
+};
+
+pub struct Cluster {
+    pub admin: Client,
+    pub server: String,
+    authority: String,
+    api_server: Mutex<Option<Process>>,
+    api_flags: Vec<String>,
+    _others: Vec<Process>,
+    _ports: Vec<File>,
+    pub sandbox: Sandbox,
+}
+
+impl Deref for Cluster {
+    type Target = Client;
+
+    fn deref(&self) -> &Client {
+        &self.admin
+    }
+}
+
+/// A CA, and a certificate for `host` with its key. rustls does not take a CA as the server's certificate.
+pub fn certificate(host: &str) -> [String; 3] {
+    let mut authority = CertificateParams::default();
+    authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    authority.distinguished_name.push(DnType::CommonName, format!("test CA {}", fastrand::u64(..)));
+    let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
+    let key = KeyPair::generate().unwrap();
+    let leaf = CertificateParams::new([host.to_owned()]).unwrap().signed_by(&key, &authority).unwrap();
+    [authority.pem(), leaf.pem(), key.serialize_pem()]
+}
+
+/// A port below those that outgoing connections take. The file's lock keeps other runs from choosing it too.
+fn free_port() -> (u16, File) {
+    loop {
+        let port = fastrand::u16(12_000..32_000);
+        let Ok(file) = File::create(std::env::temp_dir().join(format!(".pvkit-port-{port}"))) else { continue };
+        if file.try_lock().is_ok() && TcpListener::bind(("127.0.0.1", port)).is_ok() {
+            return (port, file);
+        }
+    }
+}
+
+fn words(flags: &str) -> Vec<String> {
+    flags.split_whitespace().map(String::from).collect()
+}
+
+impl Cluster {
+    /// Kubernetes looks at a waiting claim again only once an hour, so a test that relies on that fails.
+    pub fn start() -> Self {
+        Self::with_resync("1h")
+    }
+
+    pub fn with_resync(period: &str) -> Self {
+        let sandbox = Sandbox::default();
+        let run = |program: &str, flags: &str| sandbox.spawn(&tools::kubernetes(program), &words(flags), &[]);
+        let [(etcd_port, etcd_lock), (port, port_lock)] = [free_port(), free_port()];
+        let (store, peer) = (format!("http://127.0.0.1:{etcd_port}"), "http://127.0.0.1:0");
+        let mut etcd = run(
+            "etcd",
+            &format!(
+                "--data-dir=etcd --unsafe-no-fsync --heartbeat-interval=10 --election-timeout=100 \
+             --listen-client-urls={store} --advertise-client-urls={store} --listen-peer-urls={peer} \
+             --initial-advertise-peer-urls={peer} --initial-cluster=default={peer} --enable-grpc-gateway=false \
+             --experimental-watch-progress-notify-interval=5s"
+            ),
+        );
+        let [authority, leaf, key] = certificate("127.0.0.1");
+        let token = std::iter::repeat_with(fastrand::alphanumeric).take(32).collect::<String>();
+        for (file, contents) in [("ca.crt", &authority), ("server.crt", &leaf), ("server.key", &key)] {
+            sandbox.write(file, contents);
+        }
+        let accounts = KeyPair::generate().unwrap();
+        sandbox.write("accounts.key", accounts.serialize_pem());
+        sandbox.write("accounts.pub", accounts.public_key_pem());
+        sandbox.write("tokens.csv", format!("{token},admin,admin,system:masters\n"));
+        // Service addresses are loopback too, so a process that listens on one is called as its pod would be.
+        let api_flags = words(&format!(
+            "--etcd-servers={store} --bind-address=127.0.0.1 --secure-port={port} --advertise-address=127.0.0.1 \
+             --endpoint-reconciler-type=none --service-cluster-ip-range=127.{}.0.0/16 \
+             --tls-cert-file=server.crt --tls-private-key-file=server.key --token-auth-file=tokens.csv \
+             --authorization-mode=RBAC --service-account-issuer=https://kubernetes.default.svc \
+             --service-account-key-file=accounts.pub --service-account-signing-key-file=accounts.key",
+            fastrand::u8(96..)
+        ));
+        let server = format!("https://127.0.0.1:{port}");
+        let admin = Client::new(sandbox.write("kubeconfig", kubeconfig(&server, &authority, &token)).into());
+        within(Duration::from_mins(1), "etcd", || {
+            assert!(etcd.exited().is_none(), "etcd ended; {}", etcd.tail());
+            std::net::TcpStream::connect(("127.0.0.1", etcd_port))
+        });
+        let api_server = start_api_server(&sandbox, &api_flags, &admin);
+
+        let shared =
+            "--kubeconfig=kubeconfig --secure-port=0 --leader-elect=false --kube-api-qps=2000 --kube-api-burst=4000";
+        // The grace periods keep a Node that has no kubelet from being marked unreachable.
+        let mut manager = run(
+            "kube-controller-manager",
+            &format!(
+                "{shared} --pvclaimbinder-sync-period={period} --node-monitor-grace-period=24h \
+             --node-startup-grace-period=24h --root-ca-file=ca.crt --service-account-private-key-file=accounts.key \
+             --flex-volume-plugin-dir=flex"
+            ),
+        );
+        let scheduler = run("kube-scheduler", shared);
+        admin.wait(ACCOUNT, "default/default", "exist", |account| !account.is_null());
+        assert!(manager.exited().is_none(), "kube-controller-manager ended; {}", manager.tail());
+        let api_server = Mutex::new(Some(api_server));
+        Self {
+            admin,
+            server,
+            authority,
+            api_server,
+            api_flags,
+            _others: vec![etcd, manager, scheduler],
+            _ports: vec![etcd_lock, port_lock],
+            sandbox,
+        }
+    }
+
+    pub fn api_server(&self) -> MutexGuard<'_, Option<Process>> {
+        lock(&self.api_server)
+    }
+
+    pub fn restart_api_server(&self) {
+        let mut process = self.api_server();
+        *process = None;
+        *process = Some(start_api_server(&self.sandbox, &self.api_flags, &self.admin));
+    }
+
+    /// A client with the rights of a ServiceAccount.
+    pub fn account(&self, namespace: &str, name: &str) -> Client {
+        let path = format!("{}/token", ACCOUNT.path(&format!("{namespace}/{name}")));
+        let reply = self.call("POST", &path, &json!({"spec": {"expirationSeconds": 86400}})).unwrap();
+        let config = kubeconfig(&self.server, &self.authority, text(&reply["status"]["token"]));
+        Client::new(self.sandbox.write(&format!("{namespace}-{}.kubeconfig", fastrand::u64(..)), config).into())
+    }
+
+    /// Makes a namespace, and returns a client whose only rights are on that namespace's claims and pods.
+    pub fn tenant(&self, namespace: &str) -> Client {
+        self.namespace(namespace, &json!({}));
+        let (version, metadata) = ("rbac.authorization.k8s.io/v1", json!({"namespace": namespace, "name": "tenant"}));
+        let rule =
+            json!({"apiGroups": [""], "resources": ["persistentvolumeclaims", "pods", "events"], "verbs": ["*"]});
+        self.create(&json!({"apiVersion": version, "kind": "Role", "metadata": metadata, "rules": [rule]}));
+        self.create(&json!({
+            "apiVersion": version, "kind": "RoleBinding", "metadata": metadata,
+            "roleRef": {"kind": "Role", "name": "tenant"},
+            "subjects": [{"kind": "ServiceAccount", "namespace": namespace, "name": "default"}],
+        }));
+        let tenant = self.account(namespace, "default");
+        let pods = crate::objects::POD.path(&format!("{namespace}/"));
+        until("the tenant's Role to count", || tenant.call("GET", &pods, &Value::Null), Result::is_ok).unwrap();
+        tenant
+    }
+}
+
+impl Client {
+    /// Returns once pods can be created in the new namespace.
+    pub fn namespace(&self, name: &str, labels: &Value) {
+        self.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels}}));
+        self.wait(ACCOUNT, &format!("{name}/default"), "exist", |account| !account.is_null());
+    }
+
+    /// Runs `kubectl apply -k`, and returns once the CRDs are served.
+    pub fn install(&self, folder: &str) {
+        const CRD: Kind = Kind::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions");
+        self.kubectl(&["apply", "-k", folder], "").unwrap();
+        for crd in self.list(CRD, "", "") {
+            let spec = &crd["spec"];
+            let (group, version) = (text(&spec["group"]), text(&spec["versions"][0]["name"]));
+            let path = format!("/apis/{group}/{version}/{}", text(&spec["names"]["plural"]));
+            until("a CRD to be served", || self.call("GET", &path, &Value::Null), Result::is_ok).unwrap();
+        }
+    }
+}
+
+impl Sandbox {
+    /// A user's own overlay: one of ours, with components and further lines of a kustomization.
+    pub fn overlay(&self, overlay: &str, components: &[&str], more: &str) -> String {
+        let link = self.folder.join("manifests");
+        let _ = std::os::unix::fs::symlink(tools::repository().join("manifests"), link);
+        let components: Vec<_> = components.iter().map(|name| format!("../manifests/components/{name}")).collect();
+        let text = format!("resources: [../manifests/overlays/{overlay}]\ncomponents: {components:?}\n{more}");
+        let file = self.write(&format!("overlay-{}/kustomization.yaml", fastrand::u64(..)), text);
+        file.trim_end_matches("/kustomization.yaml").to_owned()
+    }
+}
+
+fn start_api_server(sandbox: &Sandbox, flags: &[String], admin: &Client) -> Process {
+    let mut process = sandbox.spawn(&tools::kubernetes("kube-apiserver"), flags, &[]);
+    within(Duration::from_mins(2), "kube-apiserver", || {
+        assert!(process.exited().is_none(), "kube-apiserver ended; {}", process.tail());
+        admin.call("GET", "/readyz", &Value::Null)
+    });
+    process
+}
+
+pub(crate) fn kubeconfig(server: &str, authority: &str, token: &str) -> String {
+    let authority = (!authority.is_empty()).then(|| BASE64_STANDARD.encode(authority));
+    let config = json!({
+        "apiVersion": "v1", "kind": "Config", "current-context": "test",
+        "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
+        "clusters": [{"name": "test", "cluster": {"server": server, "certificate-authority-data": authority}}],
+        "users": [{"name": "test", "user": {"token": token}}],
+    });
+    config.to_string()
+}

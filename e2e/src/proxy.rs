@@ -1,0 +1,220 @@
+//! A proxy between one service and the real API server, which can spoil a write or a watch.
+
+use std::{
+    io,
+    path::PathBuf,
+    sync::{Arc, Mutex},
+    time::{Duration, Instant},
+};
+
+use common::lock;
+use futures::{StreamExt, stream};
+use http_body_util::{BodyExt, Full, StreamBody, combinators::UnsyncBoxBody};
+use hyper::{
+    Method, Request, Response,
+    body::{Bytes, Frame, Incoming},
+    server::conn::http1,
+    service::service_fn,
+};
+use hyper_util::rt::TokioIo;
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::json;
+use tokio::{net::TcpListener, sync::watch};
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use crate::{
+    RUNTIME,
+    cluster::{Cluster, kubeconfig},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fault {
+    KillBefore,
+    KillAfter,
+    /// The write lands, and the connection breaks.
+    LoseReply,
+    /// The write does not land.
+    Status(u16),
+    /// The write does not land, and the connection stays open.
+    NeverAnswer,
+}
+
+#[derive(Default)]
+pub struct Log {
+    /// Each write that the service tried, as `METHOD resource`.
+    pub writes: Vec<String>,
+    /// The fault for the nth write of that description. It is taken when it strikes.
+    pub armed: Option<(String, usize, Fault)>,
+    /// The process that a fault may kill.
+    pub victim: Option<Pid>,
+    last_call: Option<Instant>,
+}
+
+#[derive(Clone, Default)]
+struct Weather {
+    /// The resource whose watch events are held back.
+    held: Option<String>,
+    hung: bool,
+    /// How often the watches were ended, and whether the last time was by expiry.
+    ended: (u32, bool),
+}
+
+struct Shared {
+    upstream: kube::Client,
+    log: Mutex<Log>,
+    weather: watch::Sender<Weather>,
+}
+
+pub struct Proxy {
+    pub kubeconfig: PathBuf,
+    shared: Arc<Shared>,
+    _running: DropGuard,
+}
+
+type Body = UnsyncBoxBody<Bytes, io::Error>;
+
+impl Proxy {
+    /// It passes requests on with the rights of the service's own ServiceAccount.
+    pub fn start(cluster: &Cluster, service: &str) -> Self {
+        let upstream = cluster.identity(service).raw;
+        let shared = Arc::new(Shared { upstream, log: Mutex::default(), weather: watch::Sender::default() });
+        let listener = RUNTIME.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
+        let address = listener.local_addr().unwrap();
+        let file = cluster.sandbox.write(
+            &format!("proxy-{}.kubeconfig", address.port()),
+            kubeconfig(&format!("http://{address}"), "", "none"),
+        );
+        let (stop, accepting) = (CancellationToken::new(), shared.clone());
+        let running = stop.clone().drop_guard();
+        RUNTIME.spawn(stop.clone().run_until_cancelled_owned(async move {
+            while let Ok((stream, _)) = listener.accept().await {
+                stream.set_nodelay(true).unwrap();
+                let shared = accepting.clone();
+                let handler = service_fn(move |request| shared.clone().handle(request));
+                let connection = http1::Builder::new().serve_connection(TokioIo::new(stream), handler);
+                tokio::spawn(stop.clone().run_until_cancelled_owned(connection));
+            }
+        }));
+        Self { kubeconfig: file.into(), shared, _running: running }
+    }
+
+    pub fn log(&self) -> std::sync::MutexGuard<'_, Log> {
+        lock(&self.shared.log)
+    }
+
+    /// For how long the service has made no call.
+    pub fn silence(&self) -> Duration {
+        self.log().last_call.map_or(Duration::MAX, |at| at.elapsed())
+    }
+
+    /// Holds back one resource's watch events, or with `None` lets them all through again.
+    pub fn hold(&self, resource: Option<&str>) {
+        self.shared.weather.send_modify(|weather| weather.held = resource.map(String::from));
+    }
+
+    /// While hung, no request is answered and no event passes.
+    pub fn hang(&self, hung: bool) {
+        self.shared.weather.send_modify(|weather| weather.hung = hung);
+    }
+
+    /// Breaks every watch, or ends it with 410 so that the service must list again.
+    pub fn end_watches(&self, expired: bool) {
+        self.shared.weather.send_modify(|weather| weather.ended = (weather.ended.0 + 1, expired));
+    }
+}
+
+impl Shared {
+    async fn handle(self: Arc<Self>, request: Request<Incoming>) -> io::Result<Response<Body>> {
+        let mut weather = self.weather.subscribe();
+        let ended = weather.wait_for(|weather| !weather.hung).await.map_err(io::Error::other)?.ended.0;
+        let (mut head, body) = request.into_parts();
+        head.headers.remove("host");
+        head.headers.remove("authorization");
+        let (resource, is_watch) =
+            (resource(head.uri.path()), head.uri.query().is_some_and(|query| query.contains("watch=true")));
+        let fault = self.note(&head.method, &resource);
+        let request = Request::from_parts(head, body.collect().await.map_err(io::Error::other)?.to_bytes().into());
+        match fault {
+            Some(Fault::Status(code)) => {
+                let body = Full::new(Bytes::from(status(code).to_string())).map_err(io::Error::other).boxed_unsync();
+                return Ok(Response::builder().status(code).body(body).unwrap());
+            }
+            Some(Fault::NeverAnswer) => std::future::pending().await,
+            Some(Fault::KillBefore) => return Err(self.kill()),
+            _ => {}
+        }
+        let (head, body) = self.upstream.send(request).await.map_err(io::Error::other)?.into_parts();
+        let body = body.map_err(io::Error::other).boxed_unsync();
+        match fault {
+            Some(Fault::KillAfter) => Err(self.kill()),
+            Some(_) => Err(io::Error::other("the reply is lost")),
+            None if is_watch && head.status.is_success() => {
+                Ok(Response::from_parts(head, relay(body, resource, weather, ended)))
+            }
+            None => Ok(Response::from_parts(head, body)),
+        }
+    }
+
+    fn note(&self, method: &Method, resource: &str) -> Option<Fault> {
+        let mut log = lock(&self.log);
+        log.last_call = Some(Instant::now());
+        if method == Method::GET {
+            return None;
+        }
+        let write = format!("{method} {resource}");
+        let before = log.writes.iter().filter(|earlier| **earlier == write).count();
+        let fault = log.armed.take_if(|(target, nth, _)| *target == write && *nth == before);
+        log.writes.push(write);
+        fault.map(|(.., fault)| fault)
+    }
+
+    fn kill(&self) -> io::Error {
+        if let Some(victim) = lock(&self.log).victim.take() {
+            let _ = kill_process(victim, Signal::KILL);
+        }
+        io::Error::other("killed")
+    }
+}
+
+/// `persistentvolumeclaims`, or `persistentvolumeclaims/status`.
+fn resource(path: &str) -> String {
+    let parts: Vec<_> = path.split('/').skip(if path.starts_with("/apis") { 4 } else { 3 }).collect();
+    match parts[..] {
+        ["namespaces", _, resource, _, part] | [resource, _, part @ "status"] => format!("{resource}/{part}"),
+        ["namespaces", _, resource, ..] | [resource, ..] => resource.to_owned(),
+        [] => String::new(),
+    }
+}
+
+fn status(code: u16) -> serde_json::Value {
+    json!({"kind": "Status", "apiVersion": "v1", "status": "Failure", "code": code, "message": "a fault of the test"})
+}
+
+/// Passes a watch on, one whole event at a time, as the weather allows.
+fn relay(body: Body, resource: String, weather: watch::Receiver<Weather>, ended: u32) -> Body {
+    let lines = stream::unfold((body, Vec::new()), async |(mut body, mut buffer)| {
+        while !buffer.ends_with(b"\n") {
+            buffer.extend(body.frame().await?.ok()?.into_data().unwrap_or_default());
+        }
+        Some((Bytes::from(buffer), (body, Vec::new())))
+    });
+    let frames = stream::unfold(Some((lines.boxed(), resource, weather)), move |state| async move {
+        let (mut lines, resource, mut weather) = state?;
+        let mut ending = weather.clone();
+        let line = async {
+            let line = lines.next().await;
+            let _ = weather.wait_for(|now| !now.hung && now.held.as_ref() != Some(&resource)).await;
+            line
+        };
+        let expired = async { ending.wait_for(|now| now.ended.0 != ended).await.is_ok_and(|now| now.ended.1) };
+        tokio::select! {
+            biased;
+            expired = expired => {
+                let event = format!("{}\n", json!({"type": "ERROR", "object": status(410)}));
+                Some((if expired { Ok(Frame::data(event.into())) } else { Err(io::Error::other("cut")) }, None))
+            }
+            line = line => Some((Ok(Frame::data(line?)), Some((lines, resource, weather)))),
+        }
+    });
+    StreamBody::new(frames).boxed_unsync()
+}

@@ -1,0 +1,161 @@
+//! A service's real binary, run with the ServiceAccount of its overlay.
+
+use std::{
+    ops::{Deref, DerefMut},
+    path::Path,
+};
+
+use base64::prelude::*;
+use serde_json::{Value, json};
+
+use crate::{
+    WEBHOOK,
+    client::text,
+    cluster::Cluster,
+    http,
+    objects::{CONFIGURATION, SERVICE},
+    process::Process,
+    tools, until,
+};
+
+pub const FIXER_IMAGE: &str = "localhost/pvkit/volume-init-webhook:test";
+
+pub struct Running {
+    process: Process,
+}
+
+impl Deref for Running {
+    type Target = Process;
+
+    fn deref(&self) -> &Process {
+        &self.process
+    }
+}
+
+impl DerefMut for Running {
+    fn deref_mut(&mut self) -> &mut Process {
+        &mut self.process
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("{}", self.tail());
+        }
+    }
+}
+
+impl Cluster {
+    /// A new control plane with one overlay installed.
+    pub fn with(overlay: &str, components: &[&str]) -> Self {
+        let cluster = Self::start();
+        cluster.install(&cluster.sandbox.overlay(overlay, components, ""));
+        cluster
+    }
+
+    pub fn identity(&self, service: &str) -> crate::client::Client {
+        self.account(&format!("{service}-system"), service)
+    }
+
+    /// Starts a service and waits until it is ready.
+    pub fn run(&self, service: &str, flags: &[&str]) -> Running {
+        self.launch(service, &self.identity(service).kubeconfig, flags).ready()
+    }
+
+    /// If the service has a Service, it listens on that address. Of two equal flags, the later wins.
+    pub fn launch(&self, service: &str, kubeconfig: &Path, flags: &[&str]) -> Running {
+        let mut variables = vec![
+            ("KUBECONFIG", kubeconfig.display().to_string()),
+            ("PVKIT_HEALTH_PROBE_BIND_ADDRESS", "127.0.0.1:0".into()),
+            ("PVKIT_METRICS_BIND_ADDRESS", "127.0.0.1:0".into()),
+            ("PVKIT_BIND_ADDRESS", "127.0.0.1".into()),
+        ];
+        let spec = &self.get(SERVICE, &format!("{service}-system/{service}"))["spec"];
+        if let Some(address) = spec["clusterIP"].as_str() {
+            variables
+                .extend([("PVKIT_BIND_ADDRESS", address.into()), ("PVKIT_PORT", spec["ports"][0]["port"].to_string())]);
+        }
+        if service == WEBHOOK {
+            variables.push(("PVKIT_FIXER_IMAGE", FIXER_IMAGE.into()));
+        }
+        let variables: Vec<_> = variables.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
+        let flags: Vec<_> = flags.iter().map(|flag| (*flag).to_owned()).collect();
+        Running { process: self.sandbox.spawn(&tools::binary(service), &flags, &variables) }
+    }
+
+    /// The CAs that the API server trusts for a service's webhook.
+    pub fn bundle(&self, service: &str) -> Vec<u8> {
+        BASE64_STANDARD
+            .decode(text(&self.get(CONFIGURATION, service)["webhooks"][0]["clientConfig"]["caBundle"]))
+            .unwrap()
+    }
+
+    pub fn trust(&self, service: &str, authority: &str) {
+        let mut hooks = self.get(CONFIGURATION, service)["webhooks"].take();
+        hooks[0]["clientConfig"]["caBundle"] = BASE64_STANDARD.encode(authority).into();
+        self.patch(CONFIGURATION, service, &json!({"webhooks": hooks}));
+    }
+
+    /// Sends a review of a new pod straight to the webhook, and returns the response.
+    pub fn review(&self, webhook: &Running, bundle: &[u8], pod: &Value) -> Value {
+        let request =
+            json!({"uid": "1", "operation": "CREATE", "namespace": pod["metadata"]["namespace"], "object": pod});
+        let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request});
+        let (status, body) =
+            http::send(webhook.connect(WEBHOOK, bundle).unwrap(), "POST /pods", review.to_string().as_bytes());
+        assert_eq!(status, 200, "{body}");
+        serde_json::from_str::<Value>(&body).unwrap()["response"].take()
+    }
+}
+
+impl Running {
+    pub fn ready(mut self) -> Self {
+        self.wait_for_log("serving metrics");
+        until("readiness", || self.probe("/readyz"), |(status, _)| *status == 200);
+        self
+    }
+
+    #[track_caller]
+    pub fn wait_for_log(&mut self, words: &str) {
+        let seen = |process: &mut Process| (process.exited(), process.log().contains(words));
+        let (_, found) =
+            until(&format!("{words:?} in the log"), || seen(&mut self.process), |seen| seen.0.is_some() || seen.1);
+        assert!(found, "the service ended without logging {words:?}");
+    }
+
+    /// Where it serves `probes`, `metrics` or `admission`.
+    pub fn address(&self, purpose: &str) -> String {
+        let log = self.log();
+        let (_, rest) = log.split_once(&format!("serving {purpose} on ")).unwrap();
+        rest.split(['\n', '"']).next().unwrap().to_owned()
+    }
+
+    pub fn connect(&self, service: &str, bundle: &[u8]) -> std::io::Result<http::Tls> {
+        http::connect_tls(&self.address("admission"), &format!("{service}.{service}-system.svc"), bundle)
+    }
+
+    pub fn probe(&self, path: &str) -> (u16, String) {
+        let purpose = if path == "/metrics" { "metrics" } else { "probes" };
+        http::connect(&self.address(purpose))
+            .map(|stream| http::send(stream, &format!("GET {path}"), b""))
+            .unwrap_or_default()
+    }
+
+    /// The sum of the samples whose name and labels start with `start`.
+    pub fn metric(&self, start: &str) -> i64 {
+        let (_, text) = self.probe("/metrics");
+        text.lines()
+            .filter(|line| line.starts_with(start))
+            .map(|line| line.rsplit(' ').next().unwrap().parse::<i64>().unwrap())
+            .sum()
+    }
+
+    /// How many writes it has tried.
+    pub fn writes(&self) -> i64 {
+        ["POST", "PATCH", "DELETE"]
+            .iter()
+            .map(|method| self.metric(&format!("pvkit_api_calls_total{{method=\"{method}\"")))
+            .sum()
+    }
+}

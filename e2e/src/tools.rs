@@ -1,0 +1,110 @@
+//! Finds, installs or builds the programs that a run needs.
+
+use std::{
+    env,
+    fs::{self, File},
+    io::Write,
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+    sync::LazyLock,
+};
+
+const PINNED: &str = "1.34.3";
+const PROGRAMS: [&str; 5] = ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"];
+
+pub fn repository() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+/// Goes around the test runner's capture, so that a slow step is seen while it runs.
+pub fn progress(message: &str) {
+    let _ = writeln!(std::io::stderr(), "{message}");
+}
+
+/// Runs a command to its end. Returns its standard output, or on failure its standard error.
+pub fn output(command: &mut Command, input: &str) -> Result<String, String> {
+    let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+    let mut child = spawned.map_err(|error| format!("cannot run {}: {error}", command.get_program().display()))?;
+    let _ = child.stdin.take().unwrap().write_all(input.as_bytes());
+    let output = child.wait_with_output().unwrap();
+    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+    if output.status.success() { Ok(text(&output.stdout)) } else { Err(text(&output.stderr)) }
+}
+
+fn on_path(program: &str) -> Option<PathBuf> {
+    env::split_paths(&env::var_os("PATH")?).map(|folder| folder.join(program)).find(|file| file.is_file())
+}
+
+/// One of etcd, kubectl and the Kubernetes servers, in the version `KUBERNETES_VERSION` or else the pinned one.
+pub fn kubernetes(program: &str) -> PathBuf {
+    static INSTALLED: LazyLock<Result<Option<PathBuf>, String>> = LazyLock::new(install);
+    match &*INSTALLED {
+        Ok(Some(folder)) => folder.join(program),
+        Ok(None) => on_path(program).unwrap(),
+        Err(cause) => panic!("no Kubernetes control plane: {cause}"),
+    }
+}
+
+/// The folder with the programs, or `None` if those on `PATH` will do.
+fn install() -> Result<Option<PathBuf>, String> {
+    let version = env::var("KUBERNETES_VERSION").unwrap_or_else(|_| PINNED.into());
+    let found = output(Command::new("kube-apiserver").arg("--version"), "");
+    if found.is_ok_and(|found| found.contains(&format!("v{version}"))) && PROGRAMS.iter().all(|p| on_path(p).is_some())
+    {
+        return Ok(None);
+    }
+    let cache = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".cache")));
+    let cache = cache.ok_or("set HOME or XDG_CACHE_HOME")?.join("pvkit");
+    let lock = fs::create_dir_all(&cache).and_then(|()| File::create(cache.join("lock")));
+    let _lock =
+        lock.and_then(|file| file.lock().map(|()| file)).map_err(|error| format!("{}: {error}", cache.display()))?;
+    let prefix = cache.join(format!("kubernetes-{version}"));
+    let complete = prefix.join("complete");
+    if !complete.exists() {
+        let installers = env::var_os("MAMBA_EXE").map(PathBuf::from).into_iter();
+        let mut installers = installers.chain(["micromamba", "mamba", "conda"].into_iter().filter_map(on_path));
+        let installer = installers.next().ok_or_else(|| {
+            format!("install micromamba, mamba or conda, or put {} (v{version}) on PATH", PROGRAMS.join(", "))
+        })?;
+        progress(&format!("Installing Kubernetes {version} from conda-forge into {}", prefix.display()));
+        let _ = fs::remove_dir_all(&prefix);
+        let mut create = Command::new(&installer);
+        create.args(["create", "--yes", "--override-channels", "--channel=conda-forge", "--prefix"]).arg(&prefix);
+        create.args([
+            format!("kubernetes-server={version}"),
+            format!("kubernetes-client={version}"),
+            "etcd=3.4".into(),
+        ]);
+        if !create.stdin(Stdio::null()).stdout(std::io::stderr()).status().is_ok_and(|status| status.success()) {
+            return Err(format!("{} could not install Kubernetes {version}: see its messages", installer.display()));
+        }
+        fs::write(complete, "").map_err(|error| error.to_string())?;
+    }
+    Ok(Some(prefix.join("bin")))
+}
+
+/// A service's binary, built from the present source, in the profile of the running program.
+pub fn binary(service: &str) -> PathBuf {
+    static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
+        let this = env::current_exe().unwrap();
+        let folder = this.ancestors().skip(1).find(|folder| !folder.ends_with("deps")).unwrap();
+        let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+        cargo
+            .current_dir(repository())
+            .args(["build", "--workspace"])
+            .args(crate::SERVICES.map(|name| format!("--bin={name}")));
+        cargo
+            .args(folder.ends_with("release").then_some("--release"))
+            .arg("--target-dir")
+            .arg(folder.parent().unwrap());
+        // Build scripts watch the variables that cargo sets for this program, and would run again.
+        for (name, _) in env::vars_os() {
+            if ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|start| name.to_string_lossy().starts_with(start)) {
+                cargo.env_remove(name);
+            }
+        }
+        assert!(cargo.status().unwrap().success(), "the services do not build");
+        folder.to_owned()
+    });
+    BUILT.join(service)
+}
