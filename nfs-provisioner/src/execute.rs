@@ -170,7 +170,8 @@ impl Controller {
 
     async fn report(&self, step: &Step, problem: Note) -> api::Result<()> {
         let claim = self.with(|state| state.claims.get(&step.claim.as_ref()?.key).cloned());
-        let plan = claim.filter(|claim| claim.version == step.version).map(|claim| Plan::report(&claim, vec![problem]));
+        let plan =
+            claim.filter(|claim| claim.version == step.version).map(|claim| Plan::report(&claim, vec![problem], None));
         if let Some(Plan { write: Some(write), claim_notes, .. }) = plan {
             self.write(&write, step.claim.as_ref()).await?;
             self.tell(step.claim.as_ref(), claim_notes, step.version);

@@ -25,7 +25,7 @@ impl Case<'_> {
             }))),
             // Any earlier, and the PV controller might not have seen the PV yet.
             Some(_) if volume.phase == Phase::Bound => {
-                Plan::annotate(claim, Vec::new(), Some((names::WOKEN, Some(volume.version.to_string()))))
+                Plan::annotate(claim, [(names::WOKEN, Some(volume.version.to_string()))])
             }
             _ => Plan::default(),
         }
@@ -101,7 +101,7 @@ impl Case<'_> {
         let bound_export = moved.as_ref().map(|_| json!(source).to_string());
         let audit = source.export().ok().and_then(|export| self.audit(&export));
         let problems = edits.into_iter().filter_map(Result::err).chain(moved).chain(audit);
-        Plan::annotate(claim, problems.collect(), Some((BOUND_EXPORT, bound_export)))
+        Plan::report(claim, problems.collect(), Some((BOUND_EXPORT, bound_export)))
     }
 
     /// A PV from the Go provisioner or from a backup stays as it is. Only later edits of the claim count.

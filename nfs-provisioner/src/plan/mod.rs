@@ -83,27 +83,25 @@ impl Plan {
         self
     }
 
-    /// Makes the claim's annotation list exactly `problems`, with one Event for each that is new.
-    pub fn report(claim: &Claim, problems: Vec<Note>) -> Self {
-        Self::annotate(claim, problems, None)
+    /// Makes the claim's annotation list exactly `problems`, with one Event for each that is new. The `other`
+    /// annotation goes into the same write.
+    pub fn report(claim: &Claim, mut problems: Vec<Note>, other: Option<(&str, Option<String>)>) -> Self {
+        let lines: Vec<_> = problems.iter().map(problem::line).collect();
+        let listed = (names::PROBLEM, Some(lines.join("\n")).filter(|text| !text.is_empty()));
+        let known = claim.annotation(names::PROBLEM).unwrap_or_default();
+        problems.retain(|new| !known.lines().any(|line| line == problem::line(new)));
+        Self::annotate(claim, [listed].into_iter().chain(other)).telling(problems)
     }
 
-    /// Also sets another annotation, or with `None` removes it.
-    fn annotate(claim: &Claim, mut problems: Vec<Note>, other: Option<(&str, Option<String>)>) -> Self {
-        let lines: Vec<_> = problems.iter().map(problem::line).collect();
-        let wanted =
-            [(names::PROBLEM, Some(lines.join("\n")).filter(|text| !text.is_empty()))].into_iter().chain(other);
-        let changes: serde_json::Map<_, _> = wanted
-            .filter(|(name, value)| claim.annotation(name) != value.as_deref())
-            .map(|(name, value)| (name.to_owned(), json!(value)))
-            .collect();
+    /// Sets annotations on the claim, unless it has them. `None` removes one.
+    fn annotate<'a>(claim: &Claim, wanted: impl IntoIterator<Item = (&'a str, Option<String>)>) -> Self {
+        let changes = wanted.into_iter().filter(|(name, value)| claim.annotation(name) != value.as_deref());
+        let changes: serde_json::Map<_, _> = changes.map(|(name, value)| (name.to_owned(), json!(value))).collect();
         if changes.is_empty() {
             return Self::default();
         }
-        let known = claim.annotation(names::PROBLEM).unwrap_or_default();
-        problems.retain(|new| !known.lines().any(|line| line == problem::line(new)));
         let metadata = json!({"resourceVersion": claim.version.to_string(), "annotations": changes});
-        Self::of(Write::PatchClaim(json!({"metadata": metadata}))).telling(problems)
+        Self::of(Write::PatchClaim(json!({"metadata": metadata})))
     }
 }
 
@@ -181,6 +179,6 @@ impl<'a> Case<'a> {
     }
 
     fn report(self, problems: impl IntoIterator<Item = Note>) -> Plan {
-        Plan::report(self.claim, problems.into_iter().collect())
+        Plan::report(self.claim, problems.into_iter().collect(), None)
     }
 }

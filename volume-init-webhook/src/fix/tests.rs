@@ -1,1 +1,142 @@
+//! The fixer on real folders. Modes show where it went, since anybody may change those. Only root can give
+//! files away or mount, so the node test covers that.
 
+use std::{
+    fs,
+    os::unix::fs::{MetadataExt, PermissionsExt, symlink},
+    path::Path,
+    sync::atomic::{AtomicBool, Ordering},
+};
+
+use clap::Parser;
+use rustix::fs::{CWD, RenameFlags, mkdirat, openat, renameat_with};
+use tempfile::TempDir;
+
+use super::*;
+
+#[derive(Parser)]
+struct Line {
+    #[command(flatten)]
+    arguments: Arguments,
+}
+
+fn run(top: &Path, flags: &str) -> Result<String, String> {
+    fix(&Line::parse_from(["fix", top.to_str().unwrap()].into_iter().chain(flags.split_whitespace())).arguments)
+}
+
+/// Folders end in a slash and get mode 700, files 600.
+fn tree(entries: &str) -> TempDir {
+    let top = tempfile::tempdir().unwrap();
+    for entry in ["./"].into_iter().chain(entries.split_whitespace()) {
+        let path = top.path().join(entry);
+        if entry.ends_with('/') { fs::create_dir_all(&path) } else { fs::write(&path, "") }.unwrap();
+        fs::set_permissions(path, fs::Permissions::from_mode(if entry.ends_with('/') { 0o700 } else { 0o600 }))
+            .unwrap();
+    }
+    top
+}
+
+fn modes(top: &TempDir, entries: &str) -> String {
+    let mode = |entry| format!("{:o}", fs::symlink_metadata(top.path().join(entry)).unwrap().mode() & 0o7777);
+    entries.split_whitespace().map(mode).collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn it_goes_as_deep_as_it_is_told() {
+    let entries = "./ f a/ a/b/ a/b/f a/.snapshot/ a/.snapshot/f c/";
+    for (flags, expected) in [
+        ("--group-writable", "2770 600 700 700 600 700 600 700"),
+        ("--group-writable --sub-path=a/b --sub-path=f --sub-path=missing", "2770 600 2770 2770 600 700 600 700"),
+        ("--group-writable --recursive=always", "2770 660 2770 2770 660 700 600 2770"),
+        ("--group-writable --recursive=always --exclude=b --exclude=f", "2770 600 2770 700 600 2770 600 2770"),
+        (
+            "--directory-mode=750 --file-mode=0o640 --recursive=on-root-mismatch --exclude=",
+            "750 640 750 750 640 750 640 750",
+        ),
+        ("--directory-mode=700 --file-mode=640 --recursive=on-root-mismatch", "700 600 700 700 600 700 600 700"),
+    ] {
+        let top = tree(entries);
+        run(top.path(), flags).unwrap();
+        assert_eq!(modes(&top, entries), expected, "{flags}");
+    }
+}
+
+#[test]
+fn a_missing_sub_path_is_made() {
+    let top = tree("");
+    run(top.path(), "--group-writable --make-sub-path=a/b").unwrap();
+    assert_eq!(modes(&top, "a a/b"), "2770 2770");
+}
+
+#[test]
+fn a_tree_that_is_right_gets_no_write() {
+    let top = tree("a/ a/f");
+    let owner = top.path().metadata().unwrap();
+    let flags = format!("--uid={} --gid={} --group-writable --recursive=always", owner.uid(), owner.gid());
+    assert!(run(top.path(), &flags).unwrap().ends_with("checked 3 entries, changed 3"));
+    assert!(run(top.path(), &flags).unwrap().ends_with("checked 3 entries, changed 0"));
+}
+
+#[test]
+fn a_volume_that_another_workload_has_is_taken() {
+    let mut top = Entry::of(fs::File::open("/").unwrap()).unwrap();
+    let goal = Line::parse_from(["fix", "/", "--uid=1", "--gid=1"]).arguments.goal;
+    for (uid, gid, mode, taken) in
+        [(0, 0, 0o777, false), (1, 1, 0o755, false), (2, 2, 0o755, true), (0, 2, 0o2775, true), (0, 2, 0o755, false)]
+    {
+        (top.uid, top.gid, top.mode) = (uid, gid, mode);
+        assert_eq!(goal.is_taken(&top), taken, "{uid}:{gid} {mode:o}");
+    }
+}
+
+#[test]
+fn every_entry_of_a_deep_and_wide_tree_is_fixed_once() {
+    for workers in [1, 16] {
+        let top = tree("");
+        let mut folder = openat(CWD, top.path(), OFlags::DIRECTORY, Mode::empty()).unwrap();
+        let mut count = 1;
+        // Deeper than a path can be long, and with folders that take several batches to read.
+        for depth in 0..600 {
+            for index in 0..if depth % 100 == 0 { 400 } else { 1 } {
+                openat(&folder, format!("file-{index}"), OFlags::CREATE, Mode::RUSR).unwrap();
+                count += 1;
+            }
+            mkdirat(&folder, "long-name", Mode::RWXU).unwrap();
+            folder = openat(&folder, "long-name", OFlags::DIRECTORY, Mode::empty()).unwrap();
+            count += 1;
+        }
+        let message = run(top.path(), &format!("--group-writable --recursive=always --workers={workers}")).unwrap();
+        assert!(message.ends_with(&format!("checked {count} entries, changed {count}")), "{message}");
+    }
+}
+
+#[test]
+fn no_symlink_is_followed_even_one_swapped_in_meanwhile() {
+    let (top, outside) = (tree("folder/ folder/f file"), tree("f"));
+    symlink(outside.path(), top.path().join("folder-link")).unwrap();
+    symlink(outside.path().join("f"), top.path().join("file-link")).unwrap();
+    assert!(run(&top.path().join("folder-link/"), "--group-writable").unwrap_err().contains("not a symlink"));
+    let done = AtomicBool::new(false);
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            while !done.load(Ordering::Relaxed) {
+                for name in ["folder", "file"] {
+                    renameat_with(
+                        CWD,
+                        top.path().join(name),
+                        CWD,
+                        top.path().join(format!("{name}-link")),
+                        RenameFlags::EXCHANGE,
+                    )
+                    .unwrap();
+                }
+            }
+        });
+        for round in 0..1000 {
+            let flags = "--recursive=always --workers=1 --make-sub-path=folder/new";
+            let _ = run(top.path(), &format!("{flags} --directory-mode=75{0} --file-mode=64{0}", round % 2));
+        }
+        done.store(true, Ordering::Relaxed);
+    });
+    assert_eq!((modes(&outside, ". f"), fs::read_dir(&outside).unwrap().count()), ("700 600".into(), 1));
+}

@@ -1,0 +1,146 @@
+//! The decisions as tables. Objects are JSON, changed by merge patches.
+
+mod bound;
+mod new_claims;
+mod released;
+
+use common::watch::Event;
+use serde_json::{Value, json};
+
+use super::*;
+use crate::state::Seen;
+
+const NOW: i64 = 1_800_000_000;
+
+fn time(seconds_ago: i64) -> String {
+    k8s_openapi::jiff::Timestamp::from_second(NOW - seconds_ago).unwrap().to_string()
+}
+
+trait With {
+    fn with(self, patch: Value) -> Value;
+    /// Each of `list` is `name=value`, or a bare name to remove. Names need no prefix.
+    fn noted(self, list: &str) -> Value;
+}
+
+impl With for Value {
+    fn with(mut self, patch: Value) -> Value {
+        json_patch::merge(&mut self, &patch);
+        self
+    }
+
+    fn noted(self, list: &str) -> Value {
+        let pair = |item: &str| {
+            let (name, value) = item.split_once('=').map_or((item, None), |(name, value)| (name, Some(value)));
+            let is_inherited = ["nfs-", "reclaim-", "mount-", "pv-"].iter().any(|start| name.starts_with(start));
+            (format!("{}/{name}", if is_inherited { "storage.kubesphere.io" } else { "pvkit.dev" }), json!(value))
+        };
+        self.with(json!({"metadata": {"annotations": list.split(';').filter(|item| !item.is_empty()).map(pair).collect::<Value>()}}))
+    }
+}
+
+/// The claim `a/data`, for `nas:/e`.
+fn claim(annotations: &str) -> Value {
+    let claim = json!({
+        "kind": "PersistentVolumeClaim",
+        "metadata": {"namespace": "a", "name": "data", "uid": "new", "resourceVersion": "7", "creationTimestamp": time(5)},
+        "spec": {"storageClassName": "nfs-static", "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}},
+    });
+    claim.noted("nfs-static-provision=true;nfs-server=nas;nfs-path=/e").noted(annotations)
+}
+
+fn plain() -> Value {
+    claim("nfs-static-provision;nfs-server;nfs-path")
+}
+
+fn bound_to(claim: Value, volume: &str) -> Value {
+    claim.with(json!({
+        "metadata": {"annotations": {names::BIND_COMPLETED: "yes"}},
+        "spec": {"volumeName": volume},
+        "status": {"phase": "Bound", "capacity": {"storage": "1Gi"}},
+    }))
+}
+
+/// Our Retain PV `pv`, released a minute ago by an earlier `a/data`.
+fn volume(annotations: &str) -> Value {
+    let volume = json!({
+        "kind": "PersistentVolume",
+        "metadata": {"name": "pv", "uid": "pv-uid", "resourceVersion": "9", "creationTimestamp": time(500)},
+        "spec": {
+            "storageClassName": "nfs-static", "accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1024Mi"},
+            "persistentVolumeReclaimPolicy": "Retain", "nfs": {"server": "nas", "path": "/e"},
+            "claimRef": {"namespace": "a", "name": "data", "uid": "old"},
+        },
+        "status": {"phase": "Released", "lastPhaseTransitionTime": time(60)},
+    });
+    volume.noted("nfs-static-provision=true;namespace-uid=a-uid").noted(annotations)
+}
+
+fn namespace(seconds_old: i64) -> Value {
+    json!({"kind": "Namespace", "metadata": {"name": "a", "uid": "a-uid", "resourceVersion": "99", "creationTimestamp": time(seconds_old)}})
+}
+
+fn policy(name: &str, export: Value, options: &[&str]) -> Value {
+    let export = json!({"server": "nas", "pathPrefix": "/e"}).with(export);
+    json!({"kind": "NfsExportPolicy", "metadata": {"name": name}, "spec": {"exports": [export], "addMountOptions": options}})
+}
+
+struct Scene {
+    state: State,
+    limits: Limits,
+}
+
+impl Scene {
+    fn new(objects: &[Value]) -> Self {
+        fn event<K: serde::de::DeserializeOwned>(object: &Value) -> Event<K> {
+            Event::InitApply(serde_json::from_value(object.clone()).unwrap())
+        }
+        let mut state = State::default();
+        for object in [namespace(1000)].iter().chain(objects) {
+            match object["kind"].as_str().unwrap() {
+                "Namespace" => state.see_namespace(Seen::Watch(event(object))),
+                "PersistentVolume" => state.see_volume(Seen::Watch(event(object))),
+                "PersistentVolumeClaim" => state.see_claim(Seen::Watch(event(object))),
+                _ => state.see_policy(event(object)),
+            }
+        }
+        Self { state, limits: Limits { policy: Mode::Auto, max_released_per_namespace: 2 } }
+    }
+
+    fn world(&self) -> World<'_> {
+        World { state: &self.state, limits: self.limits, now: NOW }
+    }
+
+    fn claim(&self) -> Plan {
+        self.world().plan_claim("a/data")
+    }
+
+    fn volume(&self) -> Plan {
+        self.world().plan_volume("pv")
+    }
+}
+
+impl Plan {
+    /// The kind of write, and the reasons of its Events.
+    fn summary(&self) -> String {
+        let write = match &self.write {
+            None => "nothing",
+            Some(Write::CreateVolume(_)) => "create",
+            Some(Write::PatchVolume(..)) => "patch",
+            Some(Write::DeleteVolume { .. }) => "delete",
+            Some(Write::PatchClaim(_)) => "tell",
+            Some(Write::PatchClaimStatus(_)) => "status",
+        };
+        let notes = if self.claim_notes.is_empty() { &self.volume_notes } else { &self.claim_notes };
+        [write].into_iter().chain(notes.iter().map(|note| note.reason)).collect::<Vec<_>>().join(" ")
+    }
+
+    fn body(&self) -> &Value {
+        match self.write.as_ref().unwrap() {
+            Write::CreateVolume(body)
+            | Write::PatchVolume(_, body)
+            | Write::PatchClaim(body)
+            | Write::PatchClaimStatus(body) => body,
+            Write::DeleteVolume { .. } => &Value::Null,
+        }
+    }
+}
