@@ -122,7 +122,9 @@ impl Cluster {
              --flex-volume-plugin-dir=flex"
             ),
         );
-        let scheduler = run("kube-scheduler", shared);
+        // A pod that a PV's change wakes can be tried before the scheduler's own PV cache has that change. Its next
+        // try would be five minutes later.
+        let scheduler = run("kube-scheduler", &format!("{shared} --pod-max-in-unschedulable-pods-duration=1s"));
         admin.wait(ACCOUNT, "default/default", "exist", |account| !account.is_null());
         assert!(manager.exited().is_none(), "kube-controller-manager ended; {}", manager.tail());
         let api_server = Mutex::new(Some(api_server));

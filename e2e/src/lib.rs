@@ -6,6 +6,7 @@ pub mod cluster;
 pub mod http;
 pub mod local;
 pub mod objects;
+pub mod observer;
 pub mod process;
 pub mod proxy;
 pub mod service;

@@ -55,6 +55,8 @@ struct Weather {
     /// The resource whose watch events are held back.
     held: Option<String>,
     hung: bool,
+    /// The write that must wait.
+    paused: Option<&'static str>,
     /// How often the watches were ended, and whether the last time was by expiry.
     ended: (u32, bool),
 }
@@ -112,6 +114,12 @@ impl Proxy {
         self.shared.weather.send_modify(|weather| weather.held = resource.map(String::from));
     }
 
+    /// Makes the service's next writes of this description wait, until the result is dropped.
+    pub fn pause_before(&self, write: &'static str) -> Pause<'_> {
+        self.shared.weather.send_modify(|weather| weather.paused = Some(write));
+        Pause { proxy: self, write, earlier: self.log().writes.len() }
+    }
+
     /// While hung, no request is answered and no event passes.
     pub fn hang(&self, hung: bool) {
         self.shared.weather.send_modify(|weather| weather.hung = hung);
@@ -120,6 +128,26 @@ impl Proxy {
     /// Breaks every watch, or ends it with 410 so that the service must list again.
     pub fn end_watches(&self, expired: bool) {
         self.shared.weather.send_modify(|weather| weather.ended = (weather.ended.0 + 1, expired));
+    }
+}
+
+pub struct Pause<'a> {
+    proxy: &'a Proxy,
+    write: &'static str,
+    earlier: usize,
+}
+
+impl Pause<'_> {
+    /// Returns once such a write is waiting.
+    pub fn reached(&self) {
+        let later = || self.proxy.log().writes[self.earlier..].to_vec();
+        crate::until(self.write, later, |writes| writes.iter().any(|write| write == self.write));
+    }
+}
+
+impl Drop for Pause<'_> {
+    fn drop(&mut self) {
+        self.proxy.shared.weather.send_modify(|weather| weather.paused = None);
     }
 }
 
@@ -133,7 +161,9 @@ impl Shared {
         let (resource, is_watch) =
             (resource(head.uri.path()), head.uri.query().is_some_and(|query| query.contains("watch=true")));
         let fault = self.note(&head.method, &resource);
+        let write = format!("{} {resource}", head.method);
         let request = Request::from_parts(head, body.collect().await.map_err(io::Error::other)?.to_bytes().into());
+        weather.wait_for(|weather| weather.paused != Some(&write)).await.map_err(io::Error::other)?;
         match fault {
             Some(Fault::Status(code)) => {
                 let body = Full::new(Bytes::from(status(code).to_string())).map_err(io::Error::other).boxed_unsync();

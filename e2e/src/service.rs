@@ -65,6 +65,11 @@ impl Cluster {
 
     /// If the service has a Service, it listens on that address. Of two equal flags, the later wins.
     pub fn launch(&self, service: &str, kubeconfig: &Path, flags: &[&str]) -> Running {
+        self.launch_file(&tools::binary(service), kubeconfig, flags)
+    }
+
+    pub fn launch_file(&self, program: &Path, kubeconfig: &Path, flags: &[&str]) -> Running {
+        let service = program.file_name().unwrap().to_str().unwrap();
         let mut variables = vec![
             ("KUBECONFIG", kubeconfig.display().to_string()),
             ("PVKIT_HEALTH_PROBE_BIND_ADDRESS", "127.0.0.1:0".into()),
@@ -81,7 +86,7 @@ impl Cluster {
         }
         let variables: Vec<_> = variables.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
         let flags: Vec<_> = flags.iter().map(|flag| (*flag).to_owned()).collect();
-        Running { process: self.sandbox.spawn(&tools::binary(service), &flags, &variables) }
+        Running { process: self.sandbox.spawn(program, &flags, &variables) }
     }
 
     /// The CAs that the API server trusts for a service's webhook.

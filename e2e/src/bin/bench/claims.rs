@@ -1,0 +1,56 @@
+//! Claim created to Bound. The baseline is a client that creates the reserved PV itself, with no service running.
+
+use std::{thread::sleep, time::Instant};
+
+use e2e::{
+    NFS, RUNTIME,
+    client::Client,
+    objects::{CLAIM, With, claim, nfs_claim, nfs_volume},
+};
+use serde_json::json;
+
+use crate::measure::{self, Arrivals, PAUSE, at_once, create, median, milliseconds, ratio};
+
+async fn ask(client: &Client, number: u32, by_hand: bool) {
+    let (name, key) = (format!("c{number}"), format!("default/c{number}"));
+    if by_hand {
+        let claim = create(client, &claim(&key, "nfs-static")).await;
+        let reserved = json!({"namespace": "default", "name": name, "uid": claim["metadata"]["uid"]});
+        create(client, &nfs_volume(&name, "nfs-static").with(json!({"spec": {"claimRef": reserved}}))).await;
+    } else {
+        create(client, &nfs_claim(&key, &[])).await;
+    }
+}
+
+fn bound(client: &Client) -> Arrivals {
+    Arrivals::new(client, CLAIM, |claim| claim["status"]["phase"] == "Bound")
+}
+
+pub fn run() {
+    let cluster = measure::cluster(NFS, &[]);
+    let (arrivals, mut times) = (bound(&cluster), [Vec::new(), Vec::new()]);
+    // Short rounds in turn, so that both sides meet the same number of PVs and the same noise.
+    for round in 0..10 {
+        let by_hand = round % 2 == 0;
+        let _service = (!by_hand).then(|| cluster.run(NFS, &[]));
+        for number in round * 40..(round + 1) * 40 {
+            sleep(PAUSE);
+            let start = Instant::now();
+            RUNTIME.block_on(ask(&cluster, number, by_hand));
+            times[usize::from(!by_hand)].push(milliseconds(arrivals.after(1) - start));
+        }
+    }
+    drop((arrivals, cluster));
+    let [baseline, ours] = times.map(median);
+    ratio("Claim to Bound, one at a time", "ms", baseline, ours, 1.3);
+
+    let burst = |by_hand: bool| {
+        let cluster = measure::cluster(NFS, &[]);
+        let _service = (!by_hand).then(|| cluster.run(NFS, &[]));
+        let (arrivals, start) = (bound(&cluster), Instant::now());
+        at_once(0..1000, async |number| ask(&cluster, number, by_hand).await);
+        (arrivals.after(1000) - start).as_secs_f64()
+    };
+    let (baseline, ours) = (0..3).map(|_| (burst(true), burst(false))).unzip();
+    ratio("Claim to Bound, 1,000 at once", "s", median(baseline), median(ours), 1.5);
+}

@@ -1,0 +1,35 @@
+//! The fixer on 100,000 files in the temporary folder. The baseline is GNU `chown -R`.
+
+use std::{fs, process::Command, time::Instant};
+
+use e2e::{WEBHOOK, tools};
+
+use crate::measure::{median, milliseconds, ratio};
+
+pub fn run() {
+    if !rustix::process::geteuid().is_root() {
+        return println!("| Fixer on 100,000 files | | not measured: only root can give files away | | | |");
+    }
+    let top = tempfile::tempdir().unwrap();
+    for folder in (0..1000).map(|number| top.path().join(format!("{}/{number}", number / 50))) {
+        fs::create_dir_all(&folder).unwrap();
+        for file in 0..100 {
+            fs::write(folder.join(format!("file-{file}")), "").unwrap();
+        }
+    }
+    let time = |command: &mut Command| {
+        rustix::fs::sync();
+        let start = Instant::now();
+        tools::output(command.arg(top.path()), "").unwrap();
+        milliseconds(start.elapsed())
+    };
+    let chown = |id: u32| time(Command::new("chown").args(["-R", &format!("{id}:{id}")]));
+    let fixer = tools::binary(WEBHOOK);
+    let fix = |id: u32| {
+        time(Command::new(&fixer).args(["fix", "--recursive=always", &format!("--uid={id}"), &format!("--gid={id}")]))
+    };
+    let (baseline, ours) = (0..9).map(|_| (chown(1), fix(2))).unzip();
+    ratio("Fixer on 100,000 files", "ms", median(baseline), median(ours), 1.0 / 1.2);
+    let (baseline, ours) = (0..9).map(|_| (chown(2), fix(2))).unzip();
+    ratio("Fixer on 100,000 files that are right", "ms", median(baseline), median(ours), 1.0 / 3.0);
+}

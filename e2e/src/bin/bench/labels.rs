@@ -1,0 +1,45 @@
+//! Re-created PV to labelled. The baseline is a client that patches the PV as soon as it has created it.
+
+use std::{thread::sleep, time::Instant};
+
+use e2e::{
+    KEEPER,
+    client::name,
+    local::{labels, local_volume},
+    objects::{RECORD, VOLUME, object},
+    until,
+};
+use serde_json::{Value, json};
+
+use crate::measure::{self, Arrivals, PAUSE, amount, median, milliseconds, ratio};
+
+pub fn run() {
+    let (disk, pin) = (local_volume("node01", "a"), json!({"pin": "yes"}));
+    let record = object(RECORD, "disk", json!({"node": "node01", "path": "/mnt/disks/a", "labels": pin}));
+    let cluster = measure::cluster(KEEPER, &[]);
+    cluster.create(&record);
+    let arrivals = Arrivals::new(&cluster, VOLUME, |volume| volume["metadata"]["labels"].is_object());
+    let mut times = [Vec::new(), Vec::new()];
+    for round in 0..10 {
+        let keeper = (round % 2 == 1).then(|| cluster.run(KEEPER, &[]));
+        for _ in 0..40 {
+            sleep(PAUSE);
+            let start = Instant::now();
+            cluster.provision(&disk);
+            if keeper.is_none() {
+                cluster.label(VOLUME, name(&disk), &pin);
+            }
+            times[round % 2].push(milliseconds(arrivals.after(1) - start));
+            cluster.delete(VOLUME, name(&disk));
+        }
+    }
+    let [baseline, ours] = times.map(median);
+    ratio("Re-created PV to labelled", "ms", baseline, ours, 2.0);
+
+    cluster.install(&cluster.sandbox.overlay(KEEPER, &["label-admission"], ""));
+    let _keeper = cluster.run(KEEPER, &[]);
+    let is_labelled = |volume: &Value| labels(volume) == pin;
+    until("admission", || cluster.dry_run(&disk).unwrap(), is_labelled);
+    let bare = (0..200).map(|_| f64::from(!is_labelled(&cluster.recreate(&disk)))).sum();
+    amount("With admission, PVs of 200 created unlabelled", "", bare, 0.0);
+}

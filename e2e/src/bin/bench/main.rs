@@ -1,0 +1,33 @@
+//! `just bench`: release builds against their baselines, on a real control plane with its default resync.
+#![allow(clippy::unwrap_used, clippy::panic, reason = "a benchmark fails by panicking")]
+
+mod claims;
+mod fixer;
+mod labels;
+mod measure;
+mod pods;
+mod scale;
+
+const PARTS: [(&str, fn()); 5] = [
+    ("claims", claims::run),
+    ("pods", pods::run),
+    ("labels", labels::run),
+    ("fixer", fixer::run),
+    ("scale", scale::run),
+];
+
+fn main() -> std::process::ExitCode {
+    let wanted: Vec<_> = std::env::args().skip(1).collect();
+    if !wanted.iter().all(|wanted| PARTS.iter().any(|(name, _)| name == wanted)) {
+        eprintln!("Usage: just bench [{}]...", PARTS.map(|(name, _)| name).join(" | "));
+        return std::process::ExitCode::from(2);
+    }
+    e2e::tools::binary(e2e::NFS);
+    println!("| Work | Baseline | pvkit | Ratio | Goal | Holds |\n|---|---|---|---|---|---|");
+    for (name, run) in PARTS {
+        if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {
+            run();
+        }
+    }
+    std::process::ExitCode::SUCCESS
+}

@@ -1,0 +1,51 @@
+//! Pod creation. The baseline is the same pod with its init container, in `kube-system`, which the webhook skips.
+
+use std::time::Instant;
+
+use e2e::{
+    WEBHOOK,
+    objects::{With, claim, class, example, init_containers, pod},
+};
+use serde_json::{Value, json};
+
+use crate::measure::{self, amount, at_once, create, median, milliseconds, ratio};
+
+pub fn run() {
+    let cluster = measure::cluster(WEBHOOK, &[]);
+    for object in [
+        class("local-path", "rancher.io/local-path"),
+        example("local-path-ownership"),
+        claim("default/data", "local-path"),
+    ] {
+        cluster.create(&object);
+    }
+    let webhook = cluster.run(WEBHOOK, &[]);
+    let plain = |key: String| pod(&key, "data").with(json!({"spec": {"schedulerName": "none"}}));
+    let mut fixer = cluster.wait_for_injection(&plain("default/probe".into()))["spec"]["initContainers"].take();
+    fixer[0]["volumeMounts"].as_array_mut().unwrap().truncate(1);
+    let ours = |number: u32| plain(format!("default/p{number}"));
+    let by_hand =
+        |number: u32| plain(format!("kube-system/p{number}")).with(json!({"spec": {"initContainers": fixer}}));
+
+    let calls = || webhook.metric("pvkit_api_calls_total");
+    let time = |pod: Value| {
+        std::thread::sleep(measure::PAUSE / 3);
+        let start = Instant::now();
+        cluster.create(&pod);
+        milliseconds(start.elapsed())
+    };
+    time(ours(9999));
+    let calls_before = calls();
+    let (baseline, through) = (0..500).map(|number| (time(by_hand(number)), time(ours(number)))).unzip();
+    ratio("Pod create", "ms", median(baseline), median(through), 1.6);
+
+    let server_cpu = || cluster.api_server().as_ref().unwrap().cpu();
+    let before = server_cpu();
+    at_once(1000..2000, async |number| create(&cluster, &by_hand(number)).await);
+    let (server, before) = (server_cpu() - before, webhook.cpu());
+    let pods = at_once(1000..2000, async |number| create(&cluster, &ours(number)).await);
+    ratio("CPU for 1,000 pods, 50 at a time: API server and webhook", "s", server, webhook.cpu() - before, 0.2);
+    let missed = pods.iter().map(|pod| f64::from(init_containers(pod).is_empty())).sum();
+    amount("Of those, pods without their init container", "", missed, 0.0);
+    amount("API calls for all these pods", "", i32::try_from(calls() - calls_before).unwrap().into(), 0.0);
+}

@@ -1,0 +1,67 @@
+use e2e::{
+    KEEPER,
+    client::{name, text},
+    cluster::{Cluster, certificate},
+    local::{MANAGER, labels, local_volume},
+    objects::{RECORD, RULE, VOLUME, With, nfs_volume, object},
+    proxy::Proxy,
+    until,
+};
+use serde_json::json;
+
+#[test]
+fn a_pv_is_created_with_its_labels_and_a_stale_answer_is_corrected() {
+    let cluster = Cluster::with(KEEPER, &["label-admission"]);
+    let disk = local_volume("node01", "a").with(json!({"metadata": {"labels": {"tier": "provided"}}}));
+    let spec =
+        json!({"node": "node01", "path": "/mnt/disks/a", "labels": {"pin": "old", "gone": "soon", "tier": "mine"}});
+    cluster.create(&object(RECORD, "disk", spec));
+    cluster.create(&object(RULE, "all", json!({"labels": {"ruled": "yes"}})));
+    let proxy = Proxy::start(&cluster, KEEPER);
+    let keeper = cluster.launch(KEEPER, &proxy.kubeconfig, &[]).ready();
+    let old = json!({"pin": "old", "gone": "soon", "tier": "mine", "ruled": "yes"});
+    until("admission", || labels(&cluster.managing_as(MANAGER).dry_run(&disk).unwrap()), |found| *found == old);
+
+    let created = cluster.provision(&disk);
+    assert_eq!(labels(&created), old);
+    assert!(text(&created["metadata"]["annotations"]["pvkit.dev/applied-labels"]).contains("pin"));
+    cluster.event(&created, "LabelsRestored");
+
+    cluster.delete(VOLUME, name(&disk));
+    cluster.wait(RECORD, "disk", "be Absent", |record| record["status"]["state"] == "Absent");
+    proxy.hold(Some("volumelabelrecords"));
+    cluster.patch(RECORD, "disk", &json!({"spec": {"labels": {"pin": "new", "gone": null, "tier": null}}}));
+    assert_eq!(labels(&cluster.provision(&disk)), old);
+    proxy.hold(None);
+    cluster.wait_for_labels(&disk, &json!({"pin": "new", "tier": "provided", "ruled": "yes"}));
+    cluster.wait_for_record(&disk, &json!({"pin": "new"}), "Present");
+
+    let reviews = keeper.metric("pvkit_admission_duration_seconds_count");
+    cluster.create(&nfs_volume("not-local", ""));
+    assert_eq!(keeper.metric("pvkit_admission_duration_seconds_count"), reviews);
+    drop(keeper);
+    assert_eq!(labels(&cluster.recreate(&disk)), json!({"tier": "provided"}), "it fails open");
+
+    // Certificate files need none of the component's rights.
+    cluster
+        .kubectl(
+            &[
+                "delete",
+                "clusterrolebinding,rolebinding",
+                "pv-label-keeper-certificate",
+                "-n",
+                "pv-label-keeper-system",
+            ],
+            "",
+        )
+        .unwrap();
+    let [authority, leaf, key] = certificate("pv-label-keeper.pv-label-keeper-system.svc");
+    cluster.trust(KEEPER, &authority);
+    let files = [cluster.sandbox.write("tls.crt", leaf), cluster.sandbox.write("tls.key", key)];
+    let _keeper = cluster.run(KEEPER, &["--tls-cert-file", &files[0], "--tls-private-key-file", &files[1]]);
+    until(
+        "admission",
+        || labels(&cluster.dry_run(&local_volume("node01", "b")).unwrap()),
+        |found| found["ruled"] == "yes",
+    );
+}

@@ -1,0 +1,29 @@
+//! pv-label-keeper, with the tests in the part of the local volume provisioner.
+
+mod admission;
+mod remembering;
+mod rules;
+mod story;
+
+use std::sync::LazyLock;
+
+use e2e::{KEEPER, cluster::Cluster, local::local_volume, objects::With, service::Running};
+use serde_json::json;
+
+/// For the tests that need no restart. Each takes nodes of its own.
+fn shared() -> &'static Cluster {
+    static SHARED: LazyLock<(Cluster, Running)> = LazyLock::new(|| {
+        let cluster = Cluster::with(KEEPER, &[]);
+        let keeper = cluster.run(KEEPER, &[]);
+        (cluster, keeper)
+    });
+    &SHARED.0
+}
+
+/// Watch events come in order, so once a new PV has its record, the earlier ones have been dealt with.
+fn catch_up(cluster: &Cluster) {
+    let labels = json!({"barrier": "yes"});
+    let volume = local_volume("barrier", &fastrand::u64(..).to_string()).with(json!({"metadata": {"labels": labels}}));
+    cluster.create(&volume);
+    cluster.wait_for_record(&volume, &labels, "Present");
+}

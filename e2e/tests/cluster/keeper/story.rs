@@ -1,0 +1,54 @@
+use e2e::{
+    KEEPER,
+    client::{name, text},
+    cluster::Cluster,
+    local::{local_class, local_volume},
+    objects::{CLAIM, POD, VOLUME, With, example, pod},
+};
+use serde_json::{Value, json};
+
+#[test]
+fn a_pinned_pod_lands_on_its_disk_after_every_reclaim_but_not_without_the_keeper() {
+    let cluster = Cluster::with(KEEPER, &[]);
+    cluster.create(&local_class());
+    for node in ["node01", "node02", "node03"] {
+        cluster.node(node, &json!({}));
+        for disk in ["a", "b", "c"] {
+            cluster.provision(&local_volume(node, disk));
+        }
+    }
+    let disk = local_volume("node01", "b");
+    let start = || -> Value {
+        cluster.create(&example("pinned-claim").with(json!({"metadata": {"namespace": "default"}})));
+        cluster.create(&pod("default/app", "pinned"))
+    };
+    let land_and_reclaim = || {
+        cluster.wait(POD, "default/app", "be scheduled", |pod| pod["spec"]["nodeName"] == "node01");
+        assert_eq!(name(&cluster.bound("default/pinned")), name(&disk));
+        cluster.delete(POD, "default/app");
+        cluster.delete(CLAIM, "default/pinned");
+        cluster.wait_for_phase(VOLUME, name(&disk), "Released");
+        cluster.recreate(&disk);
+    };
+
+    cluster.label(VOLUME, name(&disk), &json!({"node": "node01"}));
+    start();
+    land_and_reclaim();
+    start();
+    let is_stuck = |pod: &Value| {
+        text(&pod["status"]["conditions"][0]["message"]).contains("didn't find available persistent volumes")
+    };
+    cluster.wait(POD, "default/app", "be unschedulable", is_stuck);
+    assert_eq!(cluster.get(CLAIM, "default/pinned")["status"]["phase"], "Pending");
+
+    cluster.delete(POD, "default/app");
+    cluster.delete(CLAIM, "default/pinned");
+
+    let _keeper = cluster.run(KEEPER, &[]);
+    cluster.label(VOLUME, name(&disk), &json!({"node": "node01"}));
+    for _ in 0..4 {
+        cluster.wait_for_labels(&disk, &json!({"node": "node01"}));
+        start();
+        land_and_reclaim();
+    }
+}

@@ -1,0 +1,13 @@
+//! The real binaries on a real control plane. One test program, since each costs a link.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a test fails by panicking")]
+
+mod certificates;
+mod faults;
+mod install;
+mod keeper;
+mod manifests;
+mod nfs;
+mod nfs_speed;
+mod node;
+mod operating;
+mod webhook;

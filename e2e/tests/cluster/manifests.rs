@@ -1,0 +1,154 @@
+//! The overlays, the components and the scripts that apply them.
+
+use std::{fs, process::Command};
+
+use e2e::{
+    KEEPER, NFS, SERVICES, WEBHOOK,
+    client::{name, text},
+    cluster::Cluster,
+    objects::{CONFIGURATION, DEPLOYMENT, Kind, NAMESPACE, POD, RECORD, With, example, nfs_claim, object},
+    tools, until,
+};
+use serde_json::{Value, json};
+
+/// A CRD that takes anything, for a project that is not packaged here.
+pub fn stand_in_crd(kind: Kind, scope: &str) -> Value {
+    let (group, version) = kind.api_version.split_once('/').unwrap();
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    object(
+        Kind::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", ""),
+        &format!("{}.{group}", kind.plural),
+        json!({
+            "group": group, "scope": scope, "names": {"kind": kind.name, "plural": kind.plural},
+            "versions": [{"name": version, "served": true, "storage": true, "schema": schema}],
+        }),
+    )
+}
+
+fn render(cluster: &Cluster, folder: &str) -> Vec<Value> {
+    common::yaml::read(&cluster.kubectl(&["kustomize", folder], "").unwrap()).unwrap()
+}
+
+fn script(cluster: &Cluster, arguments: &[&str]) -> String {
+    let path =
+        format!("{}:{}", tools::kubernetes("kubectl").parent().unwrap().display(), std::env::var("PATH").unwrap());
+    let mut command = Command::new(tools::repository().join("scripts").join(arguments[0]));
+    command.env_clear().env("PATH", path).env("KUBECONFIG", &cluster.kubeconfig).env("HOME", &cluster.sandbox.folder);
+    tools::output(command.args(&arguments[1..]), "").unwrap()
+}
+
+#[test]
+fn the_api_server_accepts_every_component_and_every_pod_passes_restricted() {
+    let cluster = Cluster::start();
+    for kind in [
+        Kind::new("cert-manager.io/v1", "Certificate", "certificates"),
+        Kind::new("cert-manager.io/v1", "Issuer", "issuers"),
+        Kind::new("monitoring.coreos.com/v1", "PodMonitor", "podmonitors"),
+        Kind::new("monitoring.coreos.com/v1", "PrometheusRule", "prometheusrules"),
+        Kind::new("cdi.kubevirt.io/v1beta1", "DataVolume", "datavolumes"),
+    ] {
+        cluster.create(&stand_in_crd(kind, "Namespaced"));
+    }
+    cluster.install("manifests/overlays/all");
+    cluster.namespace("strict", &json!({"pod-security.kubernetes.io/enforce": "restricted"}));
+    let plain = render(&cluster, "manifests/overlays/all");
+    assert_eq!(plain, render(&cluster, "manifests/overlays/all"));
+
+    let cases: [(&str, &[&str], &str); 8] = [
+        (NFS, &["high-availability"], "PodDisruptionBudget"),
+        (NFS, &["policy-required"], "PVKIT_POLICY"),
+        (WEBHOOK, &["cert-manager"], "volume-init-webhook.volume-init-webhook-system.svc"),
+        (WEBHOOK, &["fail-closed"], r#""failurePolicy":"Fail""#),
+        (KEEPER, &["label-admission"], "/persistentvolumes"),
+        (KEEPER, &["label-admission", "label-admission-cert-manager"], "pv-label-keeper.pv-label-keeper-system.svc"),
+        (KEEPER, &["network-policy"], "NetworkPolicy"),
+        (NFS, &["prometheus"], "PrometheusRule"),
+    ];
+    assert_eq!(fs::read_dir(tools::repository().join("manifests/components")).unwrap().count(), cases.len());
+    let mut every: Vec<_> = cases.iter().filter_map(|case| case.1.last().copied()).collect();
+    every.sort_by_key(|component| *component == "fail-closed");
+    for (overlay, components, mark) in cases.into_iter().chain([("all", &every[..], "PodMonitor")]) {
+        let folder = cluster.sandbox.overlay(overlay, components, "");
+        let objects = render(&cluster, &folder);
+        assert!(json!(objects).to_string().contains(mark) && !json!(plain).to_string().contains(mark), "{mark}");
+        cluster.kubectl(&["apply", "--dry-run=server", "--validate=strict", "-k", &folder], "").unwrap();
+        for deployment in objects.iter().filter(|object| object["kind"] == "Deployment") {
+            let spec = deployment["spec"]["template"]["spec"].clone().with(json!({"serviceAccountName": null}));
+            let labels = &deployment["spec"]["template"]["metadata"]["labels"];
+            cluster.dry_run(&object(POD, "strict/pod", spec).with(json!({"metadata": {"labels": labels}}))).unwrap();
+        }
+    }
+
+    let data_volume = example("pinned-data-volume").with(json!({"metadata": {"namespace": "default"}}));
+    assert_eq!(cluster.create(&data_volume)["spec"]["pvc"], example("pinned-claim")["spec"]);
+}
+
+#[test]
+fn every_alert_and_every_warning_has_a_place_in_the_troubleshooting_page() {
+    let read = |file: &str| fs::read_to_string(tools::repository().join(file)).unwrap();
+    let page = read("docs/troubleshooting.md");
+    let alerts = common::yaml::read(&read("manifests/base/optional/alerts.yaml")).unwrap();
+    for rule in alerts[0]["spec"]["groups"][0]["rules"].as_array().unwrap() {
+        let alert = text(&rule["alert"]);
+        assert!(page.contains(&format!("### {alert}\n")), "{alert}");
+        assert_eq!(
+            text(&rule["annotations"]["runbook_url"]),
+            format!("docs/troubleshooting.md#{}", alert.to_lowercase())
+        );
+    }
+    let problems = read("nfs-provisioner/src/problem.rs");
+    let reasons: Vec<_> = problems.lines().filter_map(|line| line.split_once("=> \"")?.1.strip_suffix("\",")).collect();
+    assert!(reasons.len() > 10);
+    assert_eq!(reasons.iter().find(|reason| !page.contains(&format!("`{reason}`"))), None);
+}
+
+#[test]
+fn a_users_overlay_moves_a_service_and_changes_its_image() {
+    let cluster = Cluster::start();
+    let more = "namespace: storage\nimages: [{name: localhost/pvkit/volume-init-webhook, newName: registry.example/hook, newTag: v9}]";
+    for components in [&["cert-manager", "prometheus"][..], &["high-availability", "network-policy"]] {
+        let rendered = json!(render(&cluster, &cluster.sandbox.overlay(WEBHOOK, components, more))).to_string();
+        assert!(!rendered.contains("webhook-system") && !rendered.contains("localhost/"), "{components:?}");
+        assert_eq!(rendered.matches("registry.example/hook:v9").count(), 2, "the webhook's image and the fixer's");
+    }
+    cluster.install(&cluster.sandbox.overlay(WEBHOOK, &[], more));
+    let address = cluster.get(e2e::objects::SERVICE, "storage/volume-init-webhook")["spec"]["clusterIP"].clone();
+    let flags = ["--namespace=storage", "--bind-address", text(&address)];
+    let _webhook = cluster.launch(WEBHOOK, &cluster.account("storage", WEBHOOK).kubeconfig, &flags).ready();
+    cluster.create(&example("local-path-ownership"));
+    cluster.create(&e2e::objects::class("local-path", "rancher.io/local-path"));
+    cluster.create(&e2e::objects::claim("default/data", "local-path"));
+    cluster.wait_for_injection(&e2e::objects::pod("default/app", "data"));
+}
+
+#[test]
+fn applying_again_changes_nothing_and_undeploy_keeps_data_and_the_other_services() {
+    let cluster = Cluster::start();
+    script(&cluster, &["deploy", WEBHOOK, "registry.example:5000/hook:v1"]);
+    let deployment = cluster.get(DEPLOYMENT, "volume-init-webhook-system/volume-init-webhook");
+    assert_eq!(deployment["spec"]["template"]["spec"]["containers"][0]["image"], "registry.example:5000/hook:v1");
+
+    let folder = cluster.sandbox.overlay("all", &["label-admission", "high-availability"], "");
+    cluster.install(&folder);
+    let [_nfs, webhook, keeper] = SERVICES.map(|service| cluster.run(service, &[]));
+    let state = || {
+        let specs = cluster.list(DEPLOYMENT, "", "").into_iter().map(|found| found["spec"].clone());
+        specs
+            .chain(cluster.list(CONFIGURATION, "", "").into_iter().map(|found| found["webhooks"].clone()))
+            .collect::<Vec<_>>()
+    };
+    let (before, writes) = (state(), webhook.writes() + keeper.writes());
+    cluster.install(&folder);
+    cluster.kubectl(&["apply", "--server-side", "--force-conflicts", "-k", &folder], "").unwrap();
+    assert_eq!((state(), webhook.writes() + keeper.writes()), (before, writes));
+
+    cluster.create(&object(RECORD, "kept", json!({"node": "a", "path": "/a", "labels": {"a": "b"}})));
+    drop(keeper);
+    assert!(script(&cluster, &["undeploy", KEEPER]).starts_with("mutatingwebhookconfiguration"));
+    assert_eq!(cluster.get(NAMESPACE, "pv-label-keeper-system"), Value::Null);
+    assert_eq!(cluster.get(RECORD, "kept")["spec"]["labels"], json!({"a": "b"}));
+    assert!(!cluster.kubectl(&["get", "clusterroles,clusterrolebindings", "-o", "name"], "").unwrap().contains(KEEPER));
+    until("one configuration", || cluster.list(CONFIGURATION, "", ""), |found| found.iter().map(name).eq([WEBHOOK]));
+    cluster.create(&nfs_claim("default/data", &[]));
+    cluster.bound("default/data");
+}

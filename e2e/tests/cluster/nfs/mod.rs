@@ -1,0 +1,52 @@
+//! nfs-provisioner. Every claim is written by a tenant whose Role ends at its namespace.
+
+mod binding;
+mod edits;
+mod policies;
+mod released;
+mod takeover;
+
+use std::sync::LazyLock;
+
+use e2e::{
+    NFS,
+    client::{Client, key, name},
+    cluster::Cluster,
+    objects::{CLAIM, VOLUME, nfs_claim},
+    service::Running,
+};
+use serde_json::Value;
+
+const RETAIN: (&str, &str) = ("reclaim-policy", "Retain");
+
+/// For the tests that need no policy, no restart and no setting. Each takes namespaces of its own.
+fn shared() -> &'static Cluster {
+    static SHARED: LazyLock<(Cluster, Running)> = LazyLock::new(|| {
+        let cluster = Cluster::with(NFS, &[]);
+        let service = cluster.run(NFS, &[]);
+        (cluster, service)
+    });
+    &SHARED.0
+}
+
+/// Binds a claim, deletes it, and returns its Released PV.
+fn release(cluster: &Cluster, tenant: &Client, claim: &Value) -> Value {
+    tenant.create(claim);
+    let volume = cluster.bound(&key(claim));
+    tenant.delete(CLAIM, &key(claim));
+    cluster.wait_for_phase(VOLUME, name(&volume), "Released")
+}
+
+fn volumes_of(cluster: &Cluster, namespace: &str) -> Vec<Value> {
+    let mut volumes = cluster.list(VOLUME, "", "");
+    volumes.retain(|volume| volume["spec"]["claimRef"]["namespace"] == namespace);
+    volumes
+}
+
+/// Events go out in order, so once a new claim has its refusal, all that came before has been dealt with.
+fn catch_up(tenant: &Client, namespace: &str) {
+    let claim =
+        tenant.create(&nfs_claim(&format!("{namespace}/barrier-{}", fastrand::u32(..)), &[("nfs-path", "relative")]));
+    tenant.event(&claim, "CreatePVFailed");
+    tenant.delete(CLAIM, &key(&claim));
+}

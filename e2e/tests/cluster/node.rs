@@ -1,0 +1,237 @@
+//! The images on a real kubelet. `just e2e-node` runs these as root, inside the node's namespaces, in name order.
+
+use std::{
+    fs,
+    os::unix::fs::{MetadataExt, PermissionsExt, chown},
+    process::Command,
+    sync::LazyLock,
+    time::Duration,
+};
+
+use e2e::{
+    KEEPER, NFS, WEBHOOK,
+    client::{Client, key, name, text},
+    local::{local_class, local_volume},
+    objects::{
+        CLAIM, POD, SECRET, VOLUME, With, claim, class, example, init_containers, nfs_claim, nfs_volume, object, pod,
+    },
+    process::Sandbox,
+    tools, within,
+};
+use serde_json::{Value, json};
+
+const SLOW: Duration = Duration::from_mins(5);
+const NAMESPACE: &str = "volume-init-webhook-system";
+
+pub fn cluster() -> &'static Client {
+    static CLUSTER: LazyLock<Client> =
+        LazyLock::new(|| Client::new(std::env::var("NODE_KUBECONFIG").expect("run `just e2e-node`").into()));
+    &CLUSTER
+}
+
+fn deploy(service: &str, components: &[&str]) {
+    cluster().install(&Sandbox::default().overlay(service, components, ""));
+    rolled_out(service);
+}
+
+fn rolled_out(service: &str) {
+    let namespace = format!("--namespace={service}-system");
+    cluster()
+        .kubectl(&["rollout", "status", &format!("deployment/{service}"), &namespace, "--timeout=3m"], "")
+        .unwrap();
+}
+
+/// Runs a shell script in the pod, and returns the finished pod and what the script printed.
+pub fn run(mut pod: Value, script: &str) -> (Value, String) {
+    pod["spec"]["containers"][0]["command"] =
+        json!(["/bin/busybox", "sh", "-c", format!("({script}) >/dev/termination-log 2>&1")]);
+    let key = key(&cluster().create(&pod.with(json!({"spec": {"restartPolicy": "Never"}}))));
+    let done = within(SLOW, &format!("{key} to end"), || {
+        let pod = cluster().get(POD, &key);
+        if matches!(text(&pod["status"]["phase"]), "Succeeded" | "Failed") {
+            Ok(pod)
+        } else {
+            Err(pod["status"].clone())
+        }
+    });
+    cluster().delete(POD, &key);
+    let output = message(&done["status"]["containerStatuses"][0]);
+    (done, output)
+}
+
+fn message(status: &Value) -> String {
+    text(&status["state"]["terminated"]["message"]).trim().to_owned()
+}
+
+pub fn on_nfs_node(pod: Value) -> Value {
+    pod.with(json!({"spec": {"nodeSelector": {"kubernetes.io/hostname": "vm"}, "tolerations": [{"key": "vm", "operator": "Exists"}]}}))
+}
+
+fn folder(path: &str) {
+    fs::create_dir_all(path).unwrap();
+    fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
+}
+
+/// A claim on a new `hostPath` PV, as the local-path provisioner would make it. Returns the folder.
+fn host_path_claim(claim: &Value) -> String {
+    let (path, class) = (format!("/var/lib/volumes/{}", name(claim)), text(&claim["spec"]["storageClassName"]));
+    folder(&path);
+    let spec =
+        json!({"nfs": null, "hostPath": {"path": path}, "claimRef": {"namespace": "default", "name": name(claim)}});
+    cluster().create(&nfs_volume(name(claim), class).with(json!({"spec": spec})));
+    cluster().wait_for_phase(VOLUME, name(claim), "Available");
+    cluster().bound(&key(&cluster().create(claim)));
+    path
+}
+
+#[test]
+#[ignore = "needs a node: `just e2e-node`"]
+fn t1_fs_group_works_on_a_host_path_claim_only_with_the_webhook() {
+    cluster().create(&class("local-path", "rancher.io/local-path"));
+    host_path_claim(&claim("default/data", "local-path"));
+    let script = "stat -c '%u:%g %a' /data && touch /data/file && echo wrote";
+    assert_eq!(run(pod("default/without", "data"), script).1, "0:0 755\ntouch: /data/file: Permission denied");
+
+    deploy(WEBHOOK, &["high-availability"]);
+    cluster().create(&example("local-path-ownership"));
+    cluster().wait_for_injection(&pod("default/with", "data"));
+    assert_eq!(run(pod("default/with", "data"), script).1, "0:1001 2775\nwrote");
+
+    host_path_claim(&claim("default/fresh", "local-path"));
+    for (claim, security, expected) in [
+        ("data", json!({"runAsNonRoot": true}), "0:1001 2775\nwrote"),
+        ("fresh", json!({"fsGroup": null, "runAsGroup": 7}), "1001:7 755\nwrote"),
+        ("fresh", json!({"fsGroup": null, "runAsUser": 2002}), "1001:7 755\ntouch: /data/file: Permission denied"),
+    ] {
+        let mut pod = pod("default/sub-path", claim).with(json!({"spec": {"securityContext": security}}));
+        pod["spec"]["containers"][0]["volumeMounts"][0]["subPath"] = "new/$(folder)".into();
+        assert_eq!(run(pod, script).1, expected);
+    }
+
+    let mut own = example("own-container");
+    own["spec"]["initContainers"][0]["image"] = "localhost/busybox:test".into();
+    cluster().create(&own);
+    host_path_claim(&claim("default/seeded", "").with(json!({"metadata": {"labels": {"seed": "welcome"}}})));
+    let seeded = pod("default/seeded", "seeded")
+        .with(json!({"metadata": {"labels": {"volume.storage.kubesphere.io/uid": "1001"}}}));
+    cluster().wait_for_injection(&seeded);
+    assert_eq!(run(seeded, "stat -c %u /data /data/WELCOME; cat /data/WELCOME").1, "1001\n1001\nhello");
+}
+
+#[test]
+#[ignore = "needs a node: `just e2e-node`"]
+fn t2_the_fixer_crosses_no_mount_and_leaves_set_id_bits_cleared() {
+    let path = host_path_claim(&claim("default/deep", "deep"));
+    let outside = "/var/lib/volumes/outside";
+    for made in [outside, &format!("{path}/mounted"), &format!("{path}/.snapshot")] {
+        folder(made);
+    }
+    fs::write(format!("{outside}/file"), "").unwrap();
+    fs::write(format!("{path}/program"), "").unwrap();
+    chown(format!("{path}/program"), Some(5), None).unwrap();
+    fs::set_permissions(format!("{path}/program"), fs::Permissions::from_mode(0o4700)).unwrap();
+    tools::output(Command::new("mount").args(["--bind", outside, &format!("{path}/mounted")]), "").unwrap();
+    let rule = json!({"pvcMatcherName": "deep", "ownership": {"recursive": "Always", "onError": "Fail"}});
+    let matcher = json!({"name": "deep", "pvc": {"fieldSelector": [{"key": "name", "operator": "In", "values": ["deep", "nfs-*"]}]}});
+    cluster().create(&object(
+        e2e::objects::INITIALIZER,
+        "deep",
+        json!({"enabled": true, "pvcMatchers": [matcher], "pvcInitializers": [rule]}),
+    ));
+    cluster().wait_for_injection(&pod("default/deep", "deep"));
+
+    let script = "cd /data; stat -c '%n %u:%g %a' program .snapshot mounted";
+    assert_eq!(run(pod("default/deep", "deep"), script).1, "program 5:1001 760\n.snapshot 0:0 755\nmounted 0:0 755");
+    assert_eq!(fs::metadata(format!("{outside}/file")).unwrap().gid(), 0);
+}
+
+#[test]
+#[ignore = "needs a node: `just e2e-node`"]
+fn t3_a_tenants_claim_mounts_a_real_export_whose_files_outlive_it() {
+    deploy(NFS, &[]);
+    fs::write("/var/lib/exports/no_root_squash/before", "was here\n").unwrap();
+    let ask = |key: &str, path, more: (&str, &str)| {
+        cluster().create(&nfs_claim(
+            key,
+            &[("nfs-server", "10.244.0.1"), ("nfs-path", path), ("mount-options", "nfsvers=4.1"), more],
+        ));
+        cluster().bound(key)
+    };
+    let as_root = |claim| on_nfs_node(pod("default/nfs", claim)).with(json!({"spec": {"securityContext": null}}));
+    let volume = ask("default/share", "/no_root_squash", ("reclaim-policy", "Retain"));
+    assert_eq!(run(as_root("share"), "cat /data/before; echo was written >/data/after").1, "was here");
+
+    let reader = ask("default/reader", "/no_root_squash", ("nfs-readonly", "true"));
+    assert_eq!(run(as_root("reader"), "touch /data/x").1, "touch: /data/x: Read-only file system");
+    cluster().delete(CLAIM, "default/reader");
+    cluster().wait(VOLUME, name(&reader), "be gone", Value::is_null);
+
+    cluster().delete(CLAIM, "default/share");
+    assert_eq!(name(&ask("default/share", "/no_root_squash", ("reclaim-policy", "Retain"))), name(&volume));
+    assert_eq!(run(as_root("share"), "cat /data/before /data/after").1, "was here\nwas written");
+
+    ask("default/nfs-squashed", "/root_squash", ("reclaim-policy", "Delete"));
+    let (done, _) = run(on_nfs_node(pod("default/squashed", "nfs-squashed")), "true");
+    let message = message(&done["status"]["initContainerStatuses"][0]);
+    assert!(message.contains("root squash") && message.contains("no_root_squash"), "{message}");
+}
+
+#[test]
+#[ignore = "needs a node: `just e2e-node`"]
+fn t4_a_labelled_disk_is_chosen_again_after_its_pv_was_created_again() {
+    deploy(KEEPER, &["label-admission"]);
+    cluster().create(&local_class());
+    let disks = ["a", "b", "c"].map(|disk| {
+        let path = format!("/var/lib/disks/{disk}");
+        folder(&path);
+        fs::write(format!("{path}/name"), disk).unwrap();
+        local_volume("node", disk).with(json!({"spec": {"local": {"path": path}}}))
+    });
+    for disk in &disks {
+        cluster().provision(disk);
+    }
+    let pin = json!({"node": "node01"});
+    cluster().label(VOLUME, name(&disks[1]), &pin);
+    for _ in 0..2 {
+        cluster().create(&example("pinned-claim").with(json!({"metadata": {"namespace": "default"}})));
+        assert_eq!(run(pod("default/pinned", "pinned"), "cat /data/name").1, "b");
+        cluster().delete(CLAIM, "default/pinned");
+        assert_eq!(e2e::local::labels(&cluster().recreate(&disks[1])), pin);
+    }
+}
+
+#[test]
+#[ignore = "needs a node: `just e2e-node`"]
+fn t5_no_pod_misses_its_init_container_during_a_rolling_restart_and_a_renewal() {
+    let served = || cluster().get(SECRET, &format!("{NAMESPACE}/{WEBHOOK}-tls"))["data"]["tls.crt"].take();
+    let kubectl = |arguments: &[&str]| {
+        cluster().kubectl(&[arguments, &["deployment/volume-init-webhook", "-n", NAMESPACE]].concat(), "").unwrap()
+    };
+    let before = served();
+    let admitted = std::thread::scope(|scope| {
+        let operator = scope.spawn(|| {
+            kubectl(&["rollout", "restart"]);
+            rolled_out(WEBHOOK);
+            // The certificate then has less than a third of its validity left.
+            kubectl(&["set", "env", "PVKIT_TLS_VALIDITY=3000d"]);
+            rolled_out(WEBHOOK);
+            within(SLOW, "a renewal", || if served() == before { Err("the first certificate") } else { Ok(()) });
+            // Only new connections meet the new certificate.
+            kubectl(&["rollout", "restart"]);
+            rolled_out(WEBHOOK);
+        });
+        let mut admitted = 0;
+        while !operator.is_finished() {
+            assert_eq!(
+                init_containers(&cluster().dry_run(&pod("default/probe", "data")).unwrap()).len(),
+                1,
+                "after {admitted} pods"
+            );
+            admitted += 1;
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        admitted
+    });
+    assert!(admitted > 100);
+    tools::progress(&format!("{admitted} pods, none without its init container"));
+}

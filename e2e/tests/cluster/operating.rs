@@ -1,0 +1,141 @@
+//! What is the same for all three: settings, probes, logs, shutdown and leader election.
+
+use std::{fmt::Write, fs, process::Command};
+
+use e2e::{
+    KEEPER, NFS, SERVICES, WEBHOOK,
+    client::{name, text},
+    cluster::Cluster,
+    local::local_volume,
+    objects::{CLAIM, LEASE, VOLUME, example, nfs_claim},
+    proxy::Proxy,
+    service::Running,
+    tools, until,
+};
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+fn run(service: &str, arguments: &[&str], variables: &[(&str, &str)]) -> Result<String, String> {
+    let mut command = Command::new(tools::binary(service));
+    tools::output(
+        command.env_clear().env("KUBECONFIG", "/nonexistent").envs(variables.iter().copied()).args(arguments),
+        "",
+    )
+}
+
+#[test]
+fn a_wrong_setting_stops_each_service_with_its_name() {
+    for service in SERVICES {
+        assert_eq!(run(service, &["--version"], &[]).unwrap(), format!("{service} {}\n", env!("CARGO_PKG_VERSION")));
+        assert!(run(service, &[], &[("PVKIT_LOG_FORMAT", "xml")]).unwrap_err().contains("PVKIT_LOG_FORMAT"));
+        assert!(run(service, &["--kubeconfig=/missing"], &[]).unwrap_err().contains("--kubeconfig /missing"));
+        assert!(run(service, &[], &[]).unwrap_err().contains("no cluster found"));
+    }
+}
+
+#[test]
+fn the_checked_in_settings_page_matches_the_help() {
+    let mut page = "# Settings\n\nThis page is each program's `-h`, written by `just generate`. In the manifests, set the environment \
+                    variables.\n".to_owned();
+    for command in [&[NFS][..], &[WEBHOOK], &[WEBHOOK, "fix"], &[WEBHOOK, "explain"], &[KEEPER]] {
+        let help = run(command[0], &[&command[1..], &["-h"]].concat(), &[]).unwrap();
+        write!(page, "\n## {}\n\n```text\n{help}```\n", command.join(" ")).unwrap();
+    }
+    let file = tools::repository().join("docs/settings.md");
+    if std::env::var_os("GENERATE").is_some() {
+        fs::write(&file, &page).unwrap();
+    }
+    assert!(fs::read_to_string(file).unwrap() == page, "docs/settings.md is out of date: run `just generate`");
+}
+
+#[test]
+fn a_missing_crd_or_permission_is_named_and_keeps_the_service_unready() {
+    let cluster = Cluster::with(NFS, &[]);
+    cluster.kubectl(&["delete", "crd", "nfsexportpolicies.pvkit.dev"], "").unwrap();
+    let mut service = cluster.launch(NFS, &cluster.identity(NFS).kubeconfig, &["--log-format=json"]);
+    service.wait_for_log("the CRD nfsexportpolicies.pvkit.dev is not installed");
+    assert_eq!((service.probe("/healthz").0, service.probe("/readyz").0), (200, 503));
+    assert_eq!(service.metric("pvkit_watch_healthy{kind=\"NfsExportPolicy\""), 0);
+    assert!(service.log().lines().all(|line| serde_json::from_str::<Value>(line).unwrap()["level"].is_string()));
+
+    let mut stranger = cluster.launch(KEEPER, &cluster.identity(NFS).kubeconfig, &["--metrics-bind-address=0"]);
+    stranger.wait_for_log("no permission to list and watch nodes");
+    assert!(!stranger.log().contains("serving metrics"));
+
+    cluster.install("manifests/overlays/nfs-provisioner");
+    let service = service.ready();
+    assert_eq!((service.metric("pvkit_watch_healthy"), service.metric("pvkit_build_info")), (4, 1));
+}
+
+#[test]
+fn a_steady_cluster_gets_no_writes_not_even_after_a_restart() {
+    let cluster = Cluster::with("all", &[]);
+    let (disk, pin) = (local_volume("node01", "nvme0"), json!({"pin": "yes"}));
+    cluster.namespace("team", &json!({"tier": "team"}));
+    cluster.node("node01", &json!({"pool": "db"}));
+    for name in ["nfs-export-policy", "local-path-ownership", "label-rule"] {
+        cluster.create(&example(name));
+    }
+    cluster.provision(&disk);
+    cluster.label(VOLUME, name(&disk), &pin);
+    cluster.create(&nfs_claim("team/good", &[]));
+    let bad = cluster.create(&nfs_claim("team/bad", &[("nfs-path", "relative")]));
+    let first = SERVICES.map(|service| cluster.run(service, &[]));
+    cluster.bound("team/good");
+    cluster.refusal(&bad, "CreatePVFailed");
+    cluster.wait_for_labels(&disk, &json!({"pin": "yes", "media": "nvme", "node": "node01"}));
+    cluster.wait(e2e::objects::RULE, "fast-disks", "count", |rule| rule["status"]["matchedVolumes"] == 1);
+    for mut service in first {
+        service.signal(Signal::TERM);
+        assert!(service.wait().success());
+    }
+
+    // A service works off its whole queue before it ends.
+    for service in SERVICES {
+        let proxy = Proxy::start(&cluster, service);
+        let mut running = cluster.launch(service, &proxy.kubeconfig, &[]).ready();
+        let least = if service == KEEPER { 2 } else { 1 };
+        until("a first pass", || running.metric("pvkit_reconcile_duration_seconds_count"), |count| *count >= least);
+        running.signal(Signal::TERM);
+        assert!(running.wait().success());
+        assert_eq!(proxy.log().writes, [""; 0], "{service}");
+    }
+}
+
+#[test]
+fn one_replica_leads_hands_over_on_sigterm_and_stops_writing_when_cut_off() {
+    const KEY: &str = "nfs-provisioner-system/0ae81323.kubesphere.io";
+    let cluster = Cluster::with(NFS, &[]);
+    let leads = |replica: &Running| replica.metric("pvkit_leader") == 1;
+    let proxy = Proxy::start(&cluster, NFS);
+    // No test waits out this Lease, so only its release can explain a hand-over.
+    let mut first = cluster.run(NFS, &["--leader-elect", "--leader-elect-lease-duration=1h"]);
+    until("a leader", || leads(&first), |leads| *leads);
+    let second =
+        cluster.launch(NFS, &proxy.kubeconfig, &["--leader-elect", "--leader-elect-lease-duration=3s"]).ready();
+    cluster.create(&nfs_claim("default/a", &[]));
+    cluster.bound("default/a");
+    assert_eq!((leads(&second), second.writes()), (false, 0));
+
+    first.signal(Signal::TERM);
+    assert!(first.wait().success());
+    cluster.create(&nfs_claim("default/b", &[]));
+    cluster.bound("default/b");
+
+    // The second now sees everything but cannot renew.
+    let holder = cluster.get(LEASE, KEY)["spec"]["holderIdentity"].clone();
+    let pause = proxy.pause_before("PATCH leases");
+    pause.reached();
+    let third = cluster.run(NFS, &["--leader-elect"]);
+    cluster.wait(LEASE, KEY, "pass on", |lease| {
+        lease["spec"]["holderIdentity"] != holder && !text(&lease["spec"]["holderIdentity"]).is_empty()
+    });
+    let others = || proxy.log().writes.iter().filter(|write| !write.contains("leases")).count();
+    let before = others();
+    cluster.delete(CLAIM, "default/b");
+    cluster.create(&nfs_claim("default/c", &[]));
+    cluster.bound("default/c");
+    assert!(leads(&third));
+    until("the second to know", || leads(&second), |leads| !leads);
+    assert_eq!(others(), before);
+}
