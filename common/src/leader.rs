@@ -66,7 +66,12 @@ impl Elector {
     pub async fn run(mut self, resign: CancellationToken) {
         resign.run_until_cancelled(self.campaign()).await;
         self.until.send_replace(Instant::now());
-        if let Err(error) = self.release().await {
+        let mut released = self.release().await;
+        // A renewal that was already on its way can land in between.
+        if matches!(released, Err(Error::Stale(_))) {
+            released = self.release().await;
+        }
+        if let Err(error) = released {
             tracing::warn!("cannot release the Lease {}: {error}", self.key);
         }
     }

@@ -117,7 +117,7 @@ impl<K: Clone + Debug + Eq + Hash + Send + 'static> Queue<K> {
         let (queue, service) = (self.clone(), service.clone());
         service.writers.clone().spawn(async move {
             if service.stopping.run_until_cancelled(service.caches.released()).await.is_some() {
-                queue.run(&service, reconcile).await;
+                service.abandoning.run_until_cancelled(queue.run(&service, reconcile)).await;
             }
         });
     }

@@ -39,6 +39,8 @@ pub struct Service {
     pub(crate) caches: Gate,
     pub(crate) certificate: Gate,
     pub(crate) stopping: CancellationToken,
+    /// Ends the work that did not finish in time, before the Lease is freed.
+    pub(crate) abandoning: CancellationToken,
     pub(crate) writers: TaskTracker,
     pub(crate) servers: TaskTracker,
 }
@@ -138,6 +140,7 @@ async fn serve(
         caches: Gate::default(),
         certificate: Gate::default(),
         stopping: CancellationToken::new(),
+        abandoning: CancellationToken::new(),
         writers: TaskTracker::new(),
         servers: TaskTracker::new(),
     };
@@ -152,6 +155,7 @@ async fn serve(
     service.stopping.cancel();
     service.writers.close();
     let _ = timeout(STEP, service.writers.wait()).await;
+    service.abandoning.cancel();
     let _ = timeout(STEP, async { tokio::join!(service.events.close(), delivered) }).await;
     resign.cancel();
     if let Some(elector) = elector {

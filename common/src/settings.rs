@@ -85,7 +85,7 @@ fn namespace(value: &str) -> Result<String, &'static str> {
 
 /// A duration short enough to add to any clock.
 pub(crate) fn delay(value: &str) -> Result<Duration, &'static str> {
-    let duration = humantime::parse_duration(value).map_err(|_| "expected a duration such as 500ms, 10s or 30d")?;
+    let duration = text::duration(value).ok_or("expected a duration such as 500ms, 10s or 30d")?;
     (duration <= Duration::from_hours(24 * 3650)).then_some(duration).ok_or("expected at most 3650d")
 }
 
@@ -119,19 +119,16 @@ fn parse<T: Parser>(
     for argument in command.get_arguments() {
         let id = argument.get_id().as_str();
         let (Some(flag), Some(value)) = (argument.get_long(), variables.get(id)) else { continue };
-        if given.value_source(id) == Some(ValueSource::CommandLine) {
+        // Templates leave a variable empty to mean "not set".
+        if value.is_empty() || given.value_source(id) == Some(ValueSource::CommandLine) {
             continue;
         }
         let word = format!("--{flag}={value}");
-        match command.clone().try_get_matches_from([command.get_name(), &word]) {
-            Ok(_) => words.push(word.into()),
-            // Templates leave a variable empty to mean "not set".
-            Err(_) if value.is_empty() => {}
-            Err(error) => {
-                let cause = error.to_string();
-                return Err(invalid(format!("{PREFIX}{}: {}", id.to_uppercase(), cause.trim_start_matches("error: "))));
-            }
+        if let Err(error) = command.clone().try_get_matches_from([command.get_name(), &word]) {
+            let cause = error.to_string();
+            return Err(invalid(format!("{PREFIX}{}: {}", id.to_uppercase(), cause.trim_start_matches("error: "))));
         }
+        words.push(word.into());
     }
     T::from_arg_matches(&command.try_get_matches_from(words)?)
 }

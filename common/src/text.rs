@@ -1,6 +1,6 @@
 //! Text that goes into messages and object names.
 
-use std::fmt::Write;
+use std::{fmt::Write, time::Duration};
 
 use ring::digest;
 
@@ -52,6 +52,12 @@ pub fn clean_path(path: &str) -> String {
 /// Whether the clean path `path` is `folder` or lies below it.
 pub fn is_within(path: &str, folder: &str) -> bool {
     path.strip_prefix(folder).is_some_and(|rest| folder == "/" || rest.is_empty() || rest.starts_with('/'))
+}
+
+/// Reads `7d` or `1h 30m`. humantime panics where a sum overflows, so no number may be that large.
+pub fn duration(text: &str) -> Option<Duration> {
+    let is_modest = text.len() <= 40 && text.split(|c: char| c.is_alphabetic()).all(|number| number.len() <= 10);
+    is_modest.then(|| humantime::parse_duration(text).ok()).flatten()
 }
 
 /// Reads a boolean as people type it.

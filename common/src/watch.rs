@@ -6,7 +6,7 @@ use futures::StreamExt;
 pub use kube::runtime::watcher::Event;
 use kube::{
     Resource,
-    core::{ApiResource, DynamicObject, PartialObjectMeta},
+    core::{ApiResource, DynamicObject},
     runtime::watcher::{self, watcher},
 };
 use serde::de::DeserializeOwned;
@@ -17,9 +17,6 @@ use crate::{
     metrics,
     service::{Hold, Service},
 };
-
-/// An object of any kind, of which the API server sends only the metadata.
-pub type Metadata = PartialObjectMeta<DynamicObject>;
 
 /// A page is held whole while it is trimmed, so its size sets the peak memory.
 const PAGE: u32 = 100;

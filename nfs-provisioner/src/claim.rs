@@ -1,13 +1,16 @@
 //! A claim, trimmed to what decisions read.
 
+use std::num::NonZeroU16;
+
 use common::{
     api,
     cache::{self, Key},
     labels::Selector,
+    lean::ClaimObject,
+    quantity::Size,
 };
-use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 
-use crate::{names, size::Size};
+use crate::names;
 
 /// The annotations that are kept.
 const READ: [&str; 12] = [
@@ -52,12 +55,15 @@ pub struct Claim {
     pub request: Size,
     pub capacity: Size,
     pub selector: Option<Box<Selector>>,
-    annotations: Box<[(&'static str, Box<str>)]>,
+    /// The values of the annotations in `READ`, end to end, and each length plus one. Apart, they would take
+    /// twice the memory.
+    values: Box<str>,
+    lengths: [Option<NonZeroU16>; READ.len()],
 }
 
 impl Claim {
-    pub fn new(claim: PersistentVolumeClaim, before: Option<&Self>) -> Self {
-        let PersistentVolumeClaim { mut metadata, spec, status } = claim;
+    pub fn new(claim: ClaimObject, before: Option<&Self>) -> Self {
+        let ClaimObject { mut metadata, spec, status } = claim;
         let (spec, status) = (spec.unwrap_or_default(), status.unwrap_or_default());
         let mut annotations = metadata.annotations.take().unwrap_or_default();
         let (key, version) = (cache::key(&metadata), cache::version(&metadata));
@@ -68,6 +74,7 @@ impl Claim {
             _ if annotations.contains_key(names::BIND_COMPLETED) => Phase::Bound,
             _ => Phase::Waiting,
         };
+        let values = READ.map(|name| annotations.remove(name).map(limit));
         let selector = spec.selector.filter(|_| phase != Phase::Bound);
         Self {
             birth: before.filter(|before| before.uid == uid).map_or((cache::created(&metadata), version), |b| b.birth),
@@ -80,7 +87,8 @@ impl Claim {
             request: Size::of(spec.resources.and_then(|resources| resources.requests)),
             capacity: Size::of(status.capacity),
             selector: selector.and_then(|selector| serde_json::from_value(serde_json::json!(selector)).ok()),
-            annotations: READ.into_iter().filter_map(|name| Some((name, limit(annotations.remove(name)?)))).collect(),
+            values: values.iter().flatten().map(String::as_str).collect::<String>().into(),
+            lengths: values.map(|value| NonZeroU16::MIN.checked_add(value?.len().try_into().ok()?)),
             key,
             uid,
             version,
@@ -89,7 +97,10 @@ impl Claim {
     }
 
     pub fn annotation(&self, name: &str) -> Option<&str> {
-        self.annotations.iter().find(|(known, _)| *known == name).map(|(_, value)| &**value)
+        let index = READ.iter().position(|known| *known == name)?;
+        let length = |stored: NonZeroU16| usize::from(stored.get() - 1);
+        let start = self.lengths[..index].iter().copied().flatten().map(length).sum();
+        self.values.get(start..start + length(self.lengths[index]?))
     }
 
     /// An annotation without surrounding white space, unless that leaves nothing.
@@ -116,11 +127,11 @@ impl Claim {
 }
 
 /// The mark makes a cut value invalid for every parser, so that its start is never taken for the whole.
-fn limit(value: String) -> Box<str> {
+fn limit(value: String) -> String {
     if value.len() <= LONGEST_VALUE {
-        return value.into();
+        return value;
     }
-    format!("{}\0(too long)", &value[..value.floor_char_boundary(LONGEST_VALUE)]).into()
+    format!("{}\0(too long)", &value[..value.floor_char_boundary(LONGEST_VALUE)])
 }
 
 /// A set of access modes.

@@ -10,7 +10,6 @@ mod plan;
 mod policy;
 mod problem;
 mod request;
-mod size;
 mod state;
 mod volume;
 

@@ -38,7 +38,7 @@ pub struct Spec {
     add_mount_options: Vec<String>,
 }
 
-#[derive(Clone, Debug, Deserialize, JsonSchema, Serialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 struct Entry {
     /// A host name, *.suffix, an IP address or a CIDR. Names are never resolved.
@@ -62,6 +62,7 @@ impl From<DynamicObject> for Policy {
     }
 }
 
+#[derive(PartialEq)]
 pub struct Grant {
     namespaces: Selector,
     exports: Vec<(Servers, Entry)>,
@@ -97,6 +98,7 @@ impl Grant {
     }
 }
 
+#[derive(PartialEq)]
 enum Servers {
     One(Server),
     /// With its leading dot.

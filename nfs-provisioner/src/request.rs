@@ -115,7 +115,7 @@ pub fn retain_for(claim: &Claim) -> Result<Option<String>, Note> {
 /// `M` could be minutes or months, so it is neither.
 pub fn duration(text: &str) -> Option<Duration> {
     let ambiguous = text.split(|c: char| !c.is_ascii_alphabetic()).any(|unit| unit == "M");
-    humantime::parse_duration(&text.trim().to_ascii_lowercase()).ok().filter(|_| !ambiguous)
+    text::duration(&text.trim().to_ascii_lowercase()).filter(|_| !ambiguous)
 }
 
 /// The name for a new PV.

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use common::{
     cache::{self, Cache, Change, Index, Key},
     labels::Labels,
+    lean::{ClaimObject, Metadata},
     text,
-    watch::{Event, Metadata},
+    watch::Event,
 };
-use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
+
 use kube::core::DynamicObject;
 
 use crate::{
@@ -17,7 +18,7 @@ use crate::{
     names,
     policy::Policy,
     request,
-    volume::Volume,
+    volume::{Volume, VolumeObject},
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -110,7 +111,7 @@ impl State {
         self.released.get(namespace).take(count).count() == count
     }
 
-    pub fn see_claim(&mut self, seen: Seen<PersistentVolumeClaim>) {
+    pub fn see_claim(&mut self, seen: Seen<ClaimObject>) {
         let before = seen.object().and_then(|claim| self.claims.get(&cache::key(&claim.metadata)).cloned());
         for change in seen.store(&mut self.claims, |claim| Claim::new(claim, before.as_deref())) {
             self.claims_waiting +=
@@ -136,7 +137,7 @@ impl State {
         }
     }
 
-    pub fn see_volume(&mut self, seen: Seen<PersistentVolume>) {
+    pub fn see_volume(&mut self, seen: Seen<VolumeObject>) {
         for change in seen.store(&mut self.volumes, Volume::from) {
             self.by_owner.update(&change, |volume| volume.owner.as_ref().map(|owner| owner.claim.clone()));
             self.released.update(&change, |volume| volume.released_from().map(Key::from));
@@ -147,7 +148,9 @@ impl State {
             }
             let owners = change.both().filter_map(|volume| Some(&volume.owner.as_ref()?.claim));
             self.work.extend(owners.chain(self.by_volume.get(&change.key)).cloned().map(Work::Claim));
-            self.work.push(Work::Volume(change.key));
+            if change.new.is_some_and(|volume| volume.managed.is_some()) {
+                self.work.push(Work::Volume(change.key));
+            }
         }
     }
 
@@ -160,23 +163,27 @@ impl State {
     }
 
     pub fn see_policy(&mut self, event: Event<DynamicObject>) {
-        let listed = matches!(event, Event::InitDone);
-        let listing = matches!(event, Event::InitApply(_));
-        let changes = Seen::Watch(event).store(&mut self.policies, Policy::from);
-        if listed || (!listing && !changes.is_empty()) {
-            self.work.extend(self.claims.iter().map(|(key, _)| Work::Claim(key.clone())));
+        if matches!(event, Event::InitDone) {
             self.work.push(Work::Protection);
         }
-        self.work.extend(changes.into_iter().map(|change| Work::Policy(change.key)));
+        for change in Seen::Watch(event).store(&mut self.policies, Policy::from) {
+            // A write of its status changes no grant.
+            if change.old.as_ref().map(|old| &old.grant) != change.new.as_ref().map(|new| &new.grant) {
+                self.work.extend(self.claims.iter().map(|(key, _)| Work::Claim(key.clone())));
+                self.work.push(Work::Protection);
+            }
+            self.work.push(Work::Policy(change.key));
+        }
     }
 }
 
 /// The PV names that a claim has a stake in. Any provisioner would give it the default name.
 fn awaited(claim: &Claim) -> Vec<Key> {
-    match &claim.volume {
-        Some(name) => vec![name.clone()],
-        None => claim.named().map(Key::from).into_iter().chain([claim.default_volume().into()]).collect(),
+    if let Some(name) = &claim.volume {
+        return vec![name.clone()];
     }
+    let chosen = claim.named().filter(|_| request::is_enabled(claim) == Ok(true));
+    chosen.map(Key::from).into_iter().chain([claim.default_volume().into()]).collect()
 }
 
 fn export_term(namespace: &str, export: &Export) -> Key {

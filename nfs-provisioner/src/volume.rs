@@ -3,9 +3,11 @@
 use common::{
     cache::{self, Key},
     labels::{Labels, Map},
+    lean::Lean,
+    quantity::Size,
     text,
 };
-use k8s_openapi::api::core::v1::PersistentVolume;
+use k8s_openapi::api::core::v1::{PersistentVolumeSpec, PersistentVolumeStatus};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -14,7 +16,6 @@ use crate::{
     export::{Export, Path, Server},
     names,
     problem::Flaw,
-    size::Size,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -154,8 +155,10 @@ impl Managed {
     }
 }
 
-impl From<PersistentVolume> for Volume {
-    fn from(PersistentVolume { mut metadata, spec, status }: PersistentVolume) -> Self {
+pub type VolumeObject = Lean<PersistentVolumeSpec, PersistentVolumeStatus, false>;
+
+impl From<VolumeObject> for Volume {
+    fn from(VolumeObject { mut metadata, spec, status }: VolumeObject) -> Self {
         let (spec, status) = (spec.unwrap_or_default(), status.unwrap_or_default());
         let mut annotations = metadata.annotations.take().unwrap_or_default();
         let mut take =

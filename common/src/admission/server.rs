@@ -30,8 +30,9 @@ use crate::{
 };
 
 const LARGEST_BODY: usize = 7 << 20;
-/// Bodies above this size are rare, and are read one at a time to bound memory.
-const LARGE_BODY: u64 = 256 << 10;
+/// What bodies have beyond this size comes out of one budget, to bound memory. Smaller ones never wait.
+const LARGE_BODY: usize = 256 << 10;
+const BUDGET: usize = 32 << 20;
 /// The time for a handshake, for a connection's first headers, and for a body.
 const PATIENCE: Duration = Duration::from_secs(5);
 /// Longer than the API server keeps an idle connection, so that it never sends on one that we are closing.
@@ -54,7 +55,7 @@ pub(super) fn spawn<M: Mutator>(
 ) -> anyhow::Result<()> {
     let config = ServerConfig::builder_with_provider(provider().into()).with_safe_default_protocol_versions()?;
     let tls = Arc::new(config.with_no_client_auth().with_cert_resolver(certificate)).into();
-    let (large, closing) = (Semaphore::new(1), CancellationToken::new());
+    let (large, closing) = (Semaphore::new(BUDGET), CancellationToken::new());
     let server = Arc::new(Server { service: service.clone(), mutator, tls, large, closing });
     service.servers.spawn(async move {
         let accept = async {
@@ -142,16 +143,17 @@ impl<M: Mutator> Server<M> {
             let _ = timeout(Duration::from_secs(1), async { while let Some(Ok(_)) = body.frame().await {} }).await;
             return Err(too_large());
         }
-        let (mut body, mut bytes, mut turn) = (Limited::new(body, LARGEST_BODY), Vec::new(), None);
+        let (mut body, mut bytes, mut shares) = (Limited::new(body, LARGEST_BODY), Vec::new(), Vec::new());
         while let Some(frame) = body.frame().await {
-            match frame {
-                Ok(frame) => bytes.extend_from_slice(&frame.into_data().unwrap_or_default()),
+            let data = match frame {
+                Ok(frame) => frame.into_data().unwrap_or_default(),
                 Err(error) if error.is::<LengthLimitError>() => return Err(too_large()),
                 Err(error) => return Err((StatusCode::BAD_REQUEST, format!("cannot read the body: {error}"))),
+            };
+            if bytes.len() > LARGE_BODY {
+                shares.push(self.large.acquire_many(data.len().try_into().unwrap_or(u32::MAX)).await);
             }
-            if bytes.len() as u64 > LARGE_BODY && turn.is_none() {
-                turn = Some(self.large.acquire().await);
-            }
+            bytes.extend_from_slice(&data);
         }
         Ok(bytes.into())
     }

@@ -10,6 +10,7 @@ use crate::{
     problem::Reason::{
         NotGranted, OptionConflict, TooManyReleased, Unsafe, Unsupported, WouldNotBeGranted, WrongClass,
     },
+    volume::Source,
 };
 
 impl Case<'_> {
@@ -45,9 +46,20 @@ impl Case<'_> {
         }
     }
 
-    pub(super) fn audit(self, export: &Export) -> Option<Note> {
-        (self.world.limits.policy == Mode::Audit && self.granted(export).is_none())
-            .then(|| WouldNotBeGranted.because(format!("This claim would be refused. {}", self.no_grant(export))))
+    /// Why a new claim for this PV would be refused under `--policy=require`.
+    pub(super) fn audit(self, source: &Source, mount_options: &[String]) -> Option<Note> {
+        if self.world.limits.policy != Mode::Audit {
+            return None;
+        }
+        let why = match source.export().map(|export| (self.granted(&export), export)) {
+            Err(flaw) => format!("Its PV's server or path {}", flaw.1),
+            Ok((None, export)) => self.no_grant(&export),
+            Ok((Some(granted), _)) => granted.iter().find_map(|option| {
+                let other = options::add(&mut mount_options.to_vec(), option).err()?;
+                Some(format!("Its mount option {other} contradicts a policy's {option}. Remove it."))
+            })?,
+        };
+        Some(WouldNotBeGranted.because(format!("This claim would be refused. {why}")))
     }
 
     fn no_grant(self, export: &Export) -> String {

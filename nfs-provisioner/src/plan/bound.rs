@@ -99,7 +99,7 @@ impl Case<'_> {
         }
         let moved = self.moved(source);
         let bound_export = moved.as_ref().map(|_| json!(source).to_string());
-        let audit = source.export().ok().and_then(|export| self.audit(&export));
+        let audit = self.audit(source, &managed.options);
         let problems = edits.into_iter().filter_map(Result::err).chain(moved).chain(audit);
         Plan::report(claim, problems.collect(), Some((BOUND_EXPORT, bound_export)))
     }

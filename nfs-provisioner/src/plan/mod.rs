@@ -153,9 +153,8 @@ impl World<'_> {
             None if claim.deleting => Plan::default(),
             None => case.find_volume(),
         };
-        // A PV that seems to be missing may only be missing from the cache.
-        let missing = claim.volume.as_ref().is_some_and(|name| self.state.volumes.get(name).is_none());
-        plan.needs_look |= missing && plan.write.is_some();
+        // The cache may lack the named PV, or not show yet that it is this claim's.
+        plan.needs_look |= plan.write.is_some() && claim.volume.is_some() && case.own_volume().is_none();
         plan
     }
 

@@ -75,10 +75,8 @@ impl Case<'_> {
     fn create(self, export: &Export) -> Result<Plan, Note> {
         let claim = self.claim;
         let name = request::volume_name(claim)?;
-        let is_ahead = |other: &Claim| other.birth < claim.birth || other.default_volume() == name;
-        if claim.named().is_some()
-            && self.world.state.claims_for(&name).any(|other| other.uid != claim.uid && is_ahead(other))
-        {
+        let mut rivals = self.world.state.claims_for(&name).filter(|other| other.uid != claim.uid);
+        if name != claim.default_volume() && rivals.any(|other| comes_first(other, claim, &name)) {
             return Err(self.unavailable(&name));
         }
         let mut notes = vec![match claim.phase {
@@ -119,7 +117,7 @@ impl Case<'_> {
         Ok(Plan::after_a_look(Write::CreateVolume(volume)).telling(notes))
     }
 
-    fn sharing(self, export: &Export) -> Option<Note> {
+    pub(super) fn sharing(self, export: &Export) -> Option<Note> {
         let claim = self.claim;
         let uses = |other: &&Claim| {
             let is_ahead = other.birth < claim.birth && other.annotation(names::PROBLEM).is_none();
@@ -137,4 +135,11 @@ impl Case<'_> {
         );
         Some(Note::warning("ExportShared", message))
     }
+}
+
+/// Of two claims that want one name, the older has it. But `pv-name` can be edited at any age, so it never beats
+/// a claim that had a PV of that name before.
+fn comes_first(other: &Claim, claim: &Claim, name: &str) -> bool {
+    let displaces = |one: &Claim, another: &Claim| one.phase != Phase::Waiting && another.volume.is_none();
+    other.default_volume() == name || displaces(other, claim) || (other.birth < claim.birth && !displaces(claim, other))
 }

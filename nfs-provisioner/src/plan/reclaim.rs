@@ -35,8 +35,8 @@ impl<'a> Case<'a> {
         }
         // A PV that we never saw bound has no record of its tenant. The namespace must then be older than the
         // PV, or than the end of the claim that held it.
-        let released = managed.since.filter(|_| volume.phase == Phase::Released);
-        let is_old = self.namespace.created <= managed.created || released.is_none_or(|at| self.namespace.created < at);
+        let ended = if volume.phase == Phase::Released { managed.since } else { Some(i64::MAX) };
+        let is_old = self.namespace.created <= managed.created || ended.is_some_and(|at| self.namespace.created < at);
         is_kept(held) && managed.tenant.as_ref().map_or(is_old, |tenant| *tenant == self.namespace.uid)
     }
 
@@ -84,7 +84,8 @@ impl<'a> Case<'a> {
         } else {
             Note::normal("PVHandedOver", format!("The PV {name} passed from {} to {}.", owner.claim, claim.key))
         };
-        let plan = Plan::after_a_look(patch(volume, annotations, spec)).telling([note.clone()]);
+        let shared = managed.ours().and_then(|source| self.sharing(&source.export().ok()?));
+        let plan = Plan::after_a_look(patch(volume, annotations, spec)).telling([note.clone()]).telling(shared);
         Ok(Plan { volume_notes: vec![note], ..plan })
     }
 

@@ -19,7 +19,7 @@ pub(super) fn recycle_replaced(volume: &str) -> Note {
 
 impl World<'_> {
     pub fn plan_volume(self, name: &str) -> Plan {
-        let held = self.state.volumes.get(name).filter(|volume| !volume.deleting).and_then(|volume| Held::new(volume));
+        let held = self.state.volumes.get(name).and_then(|volume| Held::new(volume));
         let Some(held @ Held { volume, managed }) = held else { return Plan::default() };
         if managed.source.is_some() && volume.policy == Policy::Recycle {
             let retain = patch(volume, json!({}), json!({"persistentVolumeReclaimPolicy": Policy::Retain}));
@@ -28,7 +28,7 @@ impl World<'_> {
                 ..Plan::of(retain).telling([recycle_replaced(name)])
             };
         }
-        let Some(owner) = &volume.owner else { return Plan::default() };
+        let Some(owner) = volume.owner.as_ref().filter(|_| !volume.deleting) else { return Plan::default() };
         // When a claim is bound elsewhere, Kubernetes blanks the UID and leaves the PV to the next of that name.
         let made_for = if owner.uid.is_empty() { managed.applied().claim.into() } else { owner.uid.clone() };
         let claim = self.state.claims.get(&owner.claim).filter(|claim| claim.uid == made_for);

@@ -1,6 +1,6 @@
 //! What a claim's annotations settle on its PV: reclaim policy, mount options, hand-over and expiry.
 
-use common::events::Note;
+use common::{events::Note, text::digest};
 use serde_json::{Value, json};
 
 use super::Case;
@@ -64,18 +64,18 @@ impl Case<'_> {
         }
     }
 
-    /// The claim's policy in a form that is equal for equal meanings. A bad value stands for itself.
+    /// The claim's policy in a form that is equal for equal meanings. A bad value equals only itself.
     pub(super) fn asked_policy(self) -> Option<String> {
         match request::policy(self.claim) {
             Ok(policy) => policy.map(|policy| format!("{policy:?}")),
-            Err(_) => self.claim.annotation(RECLAIM_POLICY).map(String::from),
+            Err(_) => self.claim.annotation(RECLAIM_POLICY).map(|bad| format!("!{}", digest(&[bad]))),
         }
     }
 
     pub(super) fn asked_options(self) -> Option<String> {
         match request::mount_options(self.claim) {
             Ok(options) => options.as_deref().map(options::canonical),
-            Err(_) => self.claim.annotation(MOUNT_OPTIONS).map(String::from),
+            Err(_) => self.claim.annotation(MOUNT_OPTIONS).map(|bad| format!("!{}", digest(&[bad]))),
         }
     }
 
@@ -126,6 +126,10 @@ impl Case<'_> {
 
     pub(super) fn apply_expiry(self, terms: &mut Terms) -> Result<(), Note> {
         let asked = request::retain_for(self.claim)?;
+        // The policy's own Warning says why it is not Retain.
+        if asked.is_some() && terms.policy != Policy::Retain {
+            return Ok(());
+        }
         let length = |text: &Option<String>| text.as_deref().and_then(request::duration);
         if length(&asked) != length(&terms.applied.retain_for) {
             follow(asked, &mut terms.applied.retain_for, &mut terms.retain_for);

@@ -31,6 +31,7 @@ fn an_edit_reaches_the_pv_unless_it_is_bad_or_no_change() {
         ("", none(), "", "Delete", "nosuid", ""),
         ("", none(), "reclaim-policy=retain", "Retain", "nosuid", "PVUpdated"),
         ("", none(), "retain-for=1h", "Retain", "nosuid", "PVUpdated"),
+        ("reclaim-policy=Delete", none(), "retain-for=1h", "Delete", "nosuid", "ParsePVFailed"),
         ("reclaim-policy=Retain", none(), "reclaim-policy", "Retain", "nosuid", ""),
         (
             "reclaim-policy=Retain",

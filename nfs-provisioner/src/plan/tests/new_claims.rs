@@ -22,6 +22,7 @@ fn annotations_are_taken_as_people_type_them_or_refused_with_the_remedy() {
         ("mount-options=bind", "tell UnsafeValue", "\"bind\""),
         ("pv-name=My_PV", "tell CreatePVFailed", "lower-case"),
         ("pv-name=local-pv-1234", "tell UnsafeValue", "local disk"),
+        ("retain-for=18446744073709551615s 1000000000ns", "tell ParsePVFailed", "not a duration"),
         ("retain-for=1M", "tell ParsePVFailed", "not a duration"),
         ("retain-for=7d;reclaim-policy=Delete", "tell ParsePVFailed", "contradicts"),
         ("hand-over-to=b/data", "tell HandOverRefused", "Retain"),
@@ -94,6 +95,12 @@ fn other_claims_and_volumes_limit_a_new_one() {
     for (mine, others, expected) in [
         (claim("pv-name=wanted"), vec![waiting(9)], "tell VolumeUnavailable"),
         (claim("pv-name=wanted"), vec![waiting(1)], "create PVCreated"),
+        (claim("pv-name=wanted"), vec![bound_to(waiting(1), "wanted")], "tell VolumeUnavailable"),
+        (
+            bound_to(claim(""), "wanted"),
+            vec![other(9, json!({})).noted("pv-name=wanted;nfs-path=/other")],
+            "create PVRecovered",
+        ),
         (claim("pv-name=pvc-other"), vec![other(1, json!({}))], "tell VolumeUnavailable"),
         (claim(""), vec![other(9, json!({})).noted("pv-name=pvc-new;nfs-path=/other")], "create PVCreated"),
         (claim(""), vec![other(9, json!({}))], "create PVCreated ExportShared"),

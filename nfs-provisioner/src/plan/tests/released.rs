@@ -23,6 +23,14 @@ fn a_released_pv_goes_only_to_a_claim_that_is_entitled_and_fits() {
         (vec![claim(""), volume("namespace-uid=an-earlier-a")], "create PVCreated"),
         (vec![claim(""), volume("namespace-uid")], "patch PVReclaimed"),
         (vec![claim(""), volume("namespace-uid"), namespace(30)], "create PVCreated"),
+        (
+            vec![
+                claim(""),
+                volume("namespace-uid").with(json!({"status": {"lastPhaseTransitionTime": null}})),
+                namespace(100),
+            ],
+            "create PVCreated",
+        ),
         (vec![claim(""), volume(""), elsewhere.clone()], "tell ExportNotGranted"),
         (vec![spec(claim(""), json!({"storageClassName": ""})), volume("")], "tell ReclaimRefused"),
         (vec![spec(claim(""), json!({"accessModes": ["ReadWriteMany"]})), volume("")], "tell ReclaimRefused"),

@@ -1,4 +1,4 @@
-//! Storage sizes, which compare by value: `1Gi` equals `1024Mi`.
+//! Quantities, which compare by value: `1Gi` equals `1024Mi`.
 
 use std::collections::BTreeMap;
 
@@ -45,7 +45,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn sizes_compare_by_value() {
+    fn quantities_compare_by_value() {
         for (text, thousandths) in [
             ("1Gi", 1000 << 30),
             ("1024Mi", 1000 << 30),
