@@ -6,10 +6,10 @@ use common::{
     api::{CLAIM, Kind, NAMESPACE},
     cache::{self, Cache, Key},
     labels::Labels,
+    lean::{ClaimObject, Metadata},
     text,
-    watch::Metadata,
 };
-use k8s_openapi::api::{core::v1::PersistentVolumeClaim, storage::v1::StorageClass};
+use k8s_openapi::api::storage::v1::StorageClass;
 use serde_json::Value;
 
 use crate::rules::Rules;
@@ -26,8 +26,8 @@ pub struct Claim {
     pub read_only: bool,
 }
 
-impl From<PersistentVolumeClaim> for Claim {
-    fn from(PersistentVolumeClaim { metadata, spec, .. }: PersistentVolumeClaim) -> Self {
+impl From<ClaimObject> for Claim {
+    fn from(ClaimObject { metadata, spec, .. }: ClaimObject) -> Self {
         let (spec, mut annotations) = (spec.unwrap_or_default(), metadata.annotations.unwrap_or_default());
         let asked = annotations.get("storage.kubesphere.io/nfs-readonly").and_then(|value| text::boolean(value));
         let modes = spec.access_modes.unwrap_or_default();
@@ -97,7 +97,7 @@ impl Extra {
             map.entry(key.into()).or_insert_with(|| Arc::new(value));
         }
         match kind {
-            CLAIM => put(&mut self.claims, key, serde_json::from_value::<PersistentVolumeClaim>(object)?.into()),
+            CLAIM => put(&mut self.claims, key, serde_json::from_value::<ClaimObject>(object)?.into()),
             CLASS => put(&mut self.classes, key, serde_json::from_value::<StorageClass>(object)?.into()),
             NAMESPACE => put(&mut self.namespaces, key, labels(serde_json::from_value(object)?)),
             _ => put(&mut self.workspaces, key, labels(serde_json::from_value(object)?)),

@@ -73,7 +73,7 @@ pub struct Ownership {
     pub file_mode: Option<IntOrString>,
     /// Names to leave alone at any depth. Replaces the default: lost+found, .snapshot and .zfs.
     pub exclude: Option<Vec<String>>,
-    /// Replaces the copy of the resources of the container that mounts the volume.
+    /// What this leaves out is copied from the container that mounts the volume.
     pub resources: Option<Resources>,
     /// Whether the pod starts after a failure: Continue (the default) or Fail.
     pub on_error: OnError,

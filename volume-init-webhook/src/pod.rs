@@ -1,7 +1,6 @@
 //! The parts of a pod that decisions read. Nothing is ever written back from these types.
 
-use common::labels::Map;
-use k8s_openapi::api::core::v1::PersistentVolumeClaim;
+use common::{labels::Map, lean::ClaimObject};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
@@ -62,7 +61,7 @@ pub struct ClaimSource {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Ephemeral {
-    pub volume_claim_template: PersistentVolumeClaim,
+    pub volume_claim_template: ClaimObject,
 }
 
 #[derive(Debug, Default, Deserialize)]

@@ -2,7 +2,8 @@
 
 use common::{
     condition::{self, Reported},
-    text::{self, quote},
+    quantity::Size,
+    text::quote,
 };
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::core::DynamicObject;
@@ -10,7 +11,7 @@ use serde_json::{Map, Value};
 
 use crate::{
     fix,
-    initializer::{self, Matcher, Ownership, Spec},
+    initializer::{self, Matcher, Ownership, Resources, Spec},
     selector::Selector,
 };
 
@@ -101,15 +102,13 @@ fn action(spec: &Spec, rule: &initializer::Rule) -> Result<Action, String> {
             if container.get("image").and_then(Value::as_str).is_none_or(|image| image.trim().is_empty()) {
                 return Err(format!("the container {} has no image", quote(wanted)));
             }
-            if rule.mount_path_root.split('/').any(|part| part == "..") {
-                return Err(format!("mountPathRoot {} contains \"..\"", quote(&rule.mount_path_root)));
-            }
-            Ok(Action::Template { container: container.clone(), root: text::clean_path(&rule.mount_path_root) })
+            Ok(Action::Template { container: container.clone(), root: resolve(&rule.mount_path_root) })
         }
         (None, Some(ownership)) => {
             if let Some(name) = ownership.exclude.iter().flatten().find(|name| fix::parse_name(name).is_err()) {
                 return Err(format!("exclude takes names, and {} is a path", quote(name)));
             }
+            ownership.resources.iter().try_for_each(check_resources)?;
             Ok(Action::Fix {
                 directory_mode: mode("directoryMode", ownership.directory_mode.as_ref(), fix::parse_directory_mode)?,
                 file_mode: mode("fileMode", ownership.file_mode.as_ref(), fix::parse_file_mode)?,
@@ -118,6 +117,33 @@ fn action(spec: &Spec, rule: &initializer::Rule) -> Result<Action, String> {
         }
         _ => Err("give exactly one of ownership and initContainerName".into()),
     }
+}
+
+/// An absolute path without `.` and `..`.
+fn resolve(path: &str) -> String {
+    let mut parts = Vec::new();
+    for part in path.split('/') {
+        match part {
+            "" | "." => {}
+            ".." => drop(parts.pop()),
+            _ => parts.push(part),
+        }
+    }
+    format!("/{}", parts.join("/"))
+}
+
+pub const RESOURCES: [&str; 3] = ["cpu", "memory", "ephemeral-storage"];
+
+/// Either mistake would make every pod that gets the container invalid.
+fn check_resources(Resources { requests, limits }: &Resources) -> Result<(), String> {
+    if let Some(name) = requests.keys().chain(limits.keys()).find(|name| !RESOURCES.contains(&name.as_str())) {
+        return Err(format!("resources takes {}, not {}", RESOURCES.join(", "), quote(name)));
+    }
+    let size = |amount: &Value| Size(amount.to_string().trim_matches('"').into());
+    let is_over = |(name, request): &(&String, &Value)| {
+        limits.get(*name).is_some_and(|limit| size(request).exceeds(&size(limit)))
+    };
+    requests.iter().find(is_over).map_or(Ok(()), |(name, _)| Err(format!("the request for {name} is above its limit")))
 }
 
 /// A number is the mode's value, as for `defaultMode`: YAML reads 0775 as 509. A larger one is most likely

@@ -9,13 +9,14 @@ use common::{
     admission::{Mutation, Mutator, Request},
     api::{self, Api, CLAIM, Kind, NAMESPACE},
     cache::Key,
+    lean::ClaimObject,
     lock, metrics,
     queue::Queue,
     service::Service,
     watch::{self, Scope},
 };
 use futures::{StreamExt, stream};
-use k8s_openapi::api::{core::v1::PersistentVolumeClaim, storage::v1::StorageClass};
+use k8s_openapi::api::storage::v1::StorageClass;
 use kube::core::DynamicObject;
 use serde_json::{Value, json};
 use tokio::{
@@ -58,7 +59,7 @@ pub fn spawn(service: &Service, options: Options) -> Arc<Webhook> {
         }
     });
     watch::spawn(service, CLAIM, Scope::All, move |event| {
-        lock(&claims.caches).claims.apply(event, |claim: PersistentVolumeClaim| Some(claim.into()));
+        lock(&claims.caches).claims.apply(event, |claim: ClaimObject| Some(claim.into()));
         claims.claim_seen.notify_waiters();
     });
     watch::spawn(service, CLASS, Scope::All, move |event| {

@@ -732,7 +732,7 @@ spec:
                           - Always
                           type: string
                         resources:
-                          description: Replaces the copy of the resources of the container that mounts the volume.
+                          description: What this leaves out is copied from the container that mounts the volume.
                           nullable: true
                           properties:
                             limits:

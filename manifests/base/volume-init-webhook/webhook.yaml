@@ -23,8 +23,9 @@ webhooks:
   timeoutSeconds: 5
   rules:
   - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods], scope: Namespaced}
-  # A later webhook may add a claim to the pod.
-  reinvocationPolicy: IfNeeded
+  # IfNeeded would call it twice for nearly every pod, because Kubernetes mounts a token into the new container.
+  # Choose that only if a later webhook adds claims to pods.
+  reinvocationPolicy: Never
   namespaceSelector:
     matchExpressions:
     - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system]}

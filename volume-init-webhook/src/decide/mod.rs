@@ -23,6 +23,8 @@ const MIRROR: &str = "kubernetes.io/config.mirror";
 const ENFORCE: &str = "pod-security.kubernetes.io/enforce";
 /// Where a volume is mounted when it must not cover anything in the image.
 const OWN_ROOT: &str = "/pvkit";
+/// The work for one pod grows with the square of this, and other reviews wait meanwhile.
+const MOST_CLAIMS: usize = 256;
 
 #[derive(Args, Clone, Debug)]
 pub struct Options {
@@ -98,10 +100,14 @@ pub fn decide<'a>(
     if pod.annotation(MIRROR).is_some() {
         return Decision { exempt: Some("it is a mirror pod"), ..Decision::default() };
     }
+    let volumes = pod.spec.volumes.iter().filter(|v| v.persistent_volume_claim.is_some() || v.ephemeral.is_some());
+    if volumes.clone().count() > MOST_CLAIMS {
+        return Decision { exempt: Some("it has more than 256 claims"), ..Decision::default() };
+    }
     let labels = &pod.metadata.labels.clone().into();
     let mut taken: Vec<_> = pod.spec.containers.iter().map(|container| container.name.clone()).collect();
     let mut verdicts = Vec::new();
-    for volume in pod.spec.volumes.iter().filter(|v| v.persistent_volume_claim.is_some() || v.ephemeral.is_some()) {
+    for volume in volumes {
         let template = volume.ephemeral.as_ref().map(|ephemeral| {
             let claim = Claim::from(ephemeral.volume_claim_template.clone());
             Claim { class: claim.class.clone().or_else(|| facts.default_class().map(Box::from)), ..claim }
@@ -177,6 +183,14 @@ impl<'a: 'c, 'c> Case<'a, 'c> {
         if is_root && restricted {
             return Err(
                 "its container runs as root, which the namespace's Pod Security level restricted forbids".into()
+            );
+        }
+        let security = &container["securityContext"];
+        let drops_all =
+            security["capabilities"]["drop"].as_array().is_some_and(|dropped| dropped.contains(&"ALL".into()));
+        if restricted && !(drops_all && security["allowPrivilegeEscalation"] == false) {
+            return Err(
+                "under Pod Security restricted, its container must drop ALL and forbid privilege escalation".into()
             );
         }
         container["name"] = name.into();

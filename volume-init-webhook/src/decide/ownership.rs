@@ -8,6 +8,7 @@ use super::{Case, OWN_ROOT, literal};
 use crate::{
     initializer::{Ownership, Recursive},
     pod::Container,
+    rules::RESOURCES,
 };
 
 struct Owner {
@@ -123,12 +124,13 @@ impl Case<'_, '_> {
     /// A copy keeps the pod's QoS class, and passes every quota and LimitRange that the pod passes.
     fn resources(self, ownership: &Ownership, writer: &Container) -> Value {
         let has_pod_level = self.pod.spec.resources.as_object().is_some_and(|resources| !resources.is_empty());
-        if let Some(resources) = ownership.resources.as_ref().filter(|_| !has_pod_level) {
-            return json!(resources);
-        }
+        let own = json!(ownership.resources.as_ref().filter(|_| !has_pod_level));
         let copy = |side: &str| {
-            let amount = |name: &str| Some((name.to_owned(), writer.resources.get(side)?.get(name)?.clone()));
-            let amounts: Map<_, _> = ["cpu", "memory", "ephemeral-storage"].into_iter().filter_map(amount).collect();
+            let amount = |name: &str| {
+                let is_own = !own["requests"][name].is_null() || !own["limits"][name].is_null();
+                Some((name.to_owned(), if is_own { &own } else { &writer.resources }.get(side)?.get(name)?.clone()))
+            };
+            let amounts: Map<_, _> = RESOURCES.into_iter().filter_map(amount).collect();
             (!amounts.is_empty()).then(|| (side.to_owned(), Value::Object(amounts)))
         };
         Value::Object(["requests", "limits"].into_iter().filter_map(copy).collect())

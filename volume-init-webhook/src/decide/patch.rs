@@ -29,6 +29,10 @@ impl Decision<'_> {
             _ => None,
         });
         let containers: Vec<_> = containers.collect();
+        // A second call knows less about the volumes that the first one served, so the first one's note stands.
+        let is_repeat =
+            containers.is_empty() && self.verdicts.iter().any(|verdict| matches!(verdict.outcome, Outcome::Present(_)));
+        let is_moot = containers.is_empty() && self.verdicts.iter().all(|verdict| verdict.warnings().next().is_none());
         let existing = &pod.spec.init_containers;
         let mut patch = Vec::new();
         if existing.is_empty() && !containers.is_empty() {
@@ -44,10 +48,8 @@ impl Decision<'_> {
         let note = text::shorten(&warnings.join("; "), LONGEST_NOTE);
         let annotations = pod.metadata.annotations.as_ref();
         let used: usize = annotations.into_iter().flatten().map(|(name, value)| name.len() + value.len()).sum();
-        if !note.is_empty()
-            && pod.annotation(SKIPPED) != Some(&note)
-            && used + SKIPPED.len() + note.len() <= ANNOTATION_SPACE
-        {
+        let is_news = pod.annotation(SKIPPED).map_or(!note.is_empty(), |known| known != note && !is_repeat && !is_moot);
+        if is_news && used + SKIPPED.len() + note.len() <= ANNOTATION_SPACE {
             patch.push(match annotations {
                 Some(_) => add(&format!("/metadata/annotations/{}", SKIPPED.replace('/', "~1")), note.into()),
                 None => add("/metadata/annotations", json!({SKIPPED: note})),

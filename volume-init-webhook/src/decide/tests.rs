@@ -148,6 +148,8 @@ fn a_broken_rule_is_reported_and_the_next_one_applies() {
         (json!({"ownership": null, "initContainerName": "typo"}), "initContainers has no \"typo\""),
         (json!({"initContainerName": "seed"}), "exactly one"),
         (json!({"ownership": {"directoryMode": 775}}), "ambiguous"),
+        (json!({"ownership": {"resources": {"limits": {"memroy": "1Gi"}}}}), "not \"memroy\""),
+        (json!({"ownership": {"resources": {"requests": {"cpu": 1}, "limits": {"cpu": "900m"}}}}), "above its limit"),
         (json!({"ownership": {"fileMode": "4755"}}), "up to 0777"),
         (json!({"ownership": {"exclude": ["a/b"]}}), "is a path"),
     ] {
@@ -238,7 +240,10 @@ fn the_fixer_copies_resources_and_takes_only_the_capabilities_it_needs() {
     let (copy, own) = (json!({"limits": {"cpu": "1"}, "requests": {"memory": "1Gi"}}), json!({"limits": {"cpu": "2"}}));
     let rule = json!({"ownership": {"resources": own}});
     assert_eq!(Scene::new(&json!({"app": app})).container()["resources"], copy);
-    assert_eq!(Scene::new(&json!({"app": app, "rule": rule})).container()["resources"], own);
+    assert_eq!(
+        Scene::new(&json!({"app": app, "rule": rule})).container()["resources"],
+        json!({"limits": {"cpu": "2"}, "requests": {"memory": "1Gi"}})
+    );
     assert_eq!(
         Scene::new(&json!({"app": app, "rule": rule, "pod": {"spec": {"resources": copy}}})).container()["resources"],
         copy
@@ -255,7 +260,7 @@ fn a_template_is_injected_as_written_but_covers_nothing_of_its_image() {
         (change["rule"], change["own"]) = (json!({"mountPathRoot": root}), own);
         Scene::with_template(&change).container()["env"][0]["value"].take()
     };
-    assert_eq!(path("data", "", json!({})), "/data");
+    assert_eq!(path("data", "/mnt/..", json!({})), "/data");
     assert_eq!(path("bin", "/$(X)/", json!({})), "/$$(X)/bin");
     for (volume, root) in [("bin", ""), ("etc", "/"), ("usr", ""), ("var", ""), ("local", "/usr"), ("ssl", "/etc")] {
         assert_eq!(path(volume, root, json!({})), format!("/pvkit/{volume}"));
@@ -296,6 +301,15 @@ fn a_template_that_runs_as_root_clears_run_as_non_root_and_stays_out_of_restrict
             "{change}"
         );
         change["strict"] = true.into();
+        assert!(Scene::with_template(&change).admit().1.contains(if is_root {
+            "runs as root"
+        } else {
+            "must drop ALL"
+        }));
+        json_patch::merge(
+            &mut change["own"]["securityContext"],
+            &json!({"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}}),
+        );
         assert_eq!(Scene::with_template(&change).container().is_null(), is_root, "{change}");
     }
 }

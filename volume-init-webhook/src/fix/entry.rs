@@ -93,10 +93,8 @@ impl Goal {
 
     /// Whether another workload has this top folder: as its owner, or as a group that may write to it.
     pub fn is_taken(&self, top: &Entry) -> bool {
-        match top.uid {
-            0 => top.gid != 0 && self.gid.is_some_and(|gid| gid != top.gid) && top.mode & 0o020 != 0,
-            owner => self.uid != Some(owner),
-        }
+        let by_user = top.uid != 0 && self.uid != Some(top.uid);
+        by_user || (top.gid != 0 && self.gid.is_some_and(|gid| gid != top.gid) && top.mode & 0o020 != 0)
     }
 
     /// Makes `name` in `folder` meet the goal. Returns whether that took a write.

@@ -107,7 +107,8 @@ fn fix(arguments: &Arguments) -> Result<String, String> {
     }
     // A final slash would make the kernel follow a symlink after all.
     let path: PathBuf = path.components().collect();
-    let opened = fs::open(&path, OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty());
+    // Not for reading: a squashed root may not read a folder that is already right.
+    let opened = fs::open(&path, OFlags::PATH | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty());
     let (folder, top) = opened
         .and_then(|folder| Entry::of(&folder).map(|top| (folder, top)))
         .map_err(|errno| report::explain("open", &path, errno))?;
@@ -123,9 +124,9 @@ fn fix(arguments: &Arguments) -> Result<String, String> {
     }
     let is_marker = arguments.recursive == Recursive::OnRootMismatch;
     if arguments.recursive == Recursive::Always || (is_marker && !goal.is_met(&top)) {
-        match folder.try_clone() {
+        match fs::openat(&folder, c".", OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty()) {
             Ok(folder) => walk.run(folder, top, arguments.workers.into()),
-            Err(error) => return Err(format!("cannot open {}: {error}", path.display())),
+            Err(errno) => report.note(&folder, c".", Err(("read", errno))),
         }
     }
     // The top folder comes last. Where it marks the work as done, it waits for a run without failures.

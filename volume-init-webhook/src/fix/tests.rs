@@ -81,9 +81,14 @@ fn a_tree_that_is_right_gets_no_write() {
 fn a_volume_that_another_workload_has_is_taken() {
     let mut top = Entry::of(fs::File::open("/").unwrap()).unwrap();
     let goal = Line::parse_from(["fix", "/", "--uid=1", "--gid=1"]).arguments.goal;
-    for (uid, gid, mode, taken) in
-        [(0, 0, 0o777, false), (1, 1, 0o755, false), (2, 2, 0o755, true), (0, 2, 0o2775, true), (0, 2, 0o755, false)]
-    {
+    for (uid, gid, mode, taken) in [
+        (0, 0, 0o777, false),
+        (1, 1, 0o755, false),
+        (2, 2, 0o755, true),
+        (0, 2, 0o2775, true),
+        (1, 2, 0o2775, true),
+        (0, 2, 0o755, false),
+    ] {
         (top.uid, top.gid, top.mode) = (uid, gid, mode);
         assert_eq!(goal.is_taken(&top), taken, "{uid}:{gid} {mode:o}");
     }
