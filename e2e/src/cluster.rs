@@ -1,9 +1,12 @@
 //! etcd, kube-apiserver, kube-controller-manager and kube-scheduler, on loopback and without root.
 
 use std::{
-    fs::File,
     net::TcpListener,
     ops::Deref,
+    os::{
+        linux::net::SocketAddrExt,
+        unix::net::{SocketAddr, UnixListener},
+    },
     sync::{Mutex, MutexGuard},
     time::Duration,
 };
@@ -27,7 +30,7 @@ pub struct Cluster {
     api_server: Mutex<Option<Process>>,
     api_flags: Vec<String>,
     _others: Vec<Process>,
-    _ports: Vec<File>,
+    _ports: Vec<UnixListener>,
     pub sandbox: Sandbox,
 }
 
@@ -50,13 +53,16 @@ pub fn certificate(host: &str) -> [String; 3] {
     [authority.pem(), leaf.pem(), key.serialize_pem()]
 }
 
-/// A port below those that outgoing connections take. The file's lock keeps other runs from choosing it too.
-fn free_port() -> (u16, File) {
+/// A port below those that outgoing connections take. The abstract socket, which leaves no file behind, keeps
+/// other runs from choosing it too.
+fn free_port() -> (u16, UnixListener) {
     loop {
         let port = fastrand::u16(12_000..32_000);
-        let Ok(file) = File::create(std::env::temp_dir().join(format!(".pvkit-port-{port}"))) else { continue };
-        if file.try_lock().is_ok() && TcpListener::bind(("127.0.0.1", port)).is_ok() {
-            return (port, file);
+        let name = SocketAddr::from_abstract_name(format!("pvkit-port-{port}")).unwrap();
+        if let Ok(claim) = UnixListener::bind_addr(&name)
+            && TcpListener::bind(("127.0.0.1", port)).is_ok()
+        {
+            return (port, claim);
         }
     }
 }

@@ -126,10 +126,7 @@ impl Controller {
             self.confirm(&name, cached.as_deref()).await?;
         }
         match write {
-            Write::CreateRecord(record) => {
-                let created = api.create(RECORD, &record).await;
-                self.recorded(created.map_err(|error| self.explain_collision(disk, error))?);
-            }
+            Write::CreateRecord(record) => self.recorded(api.create(RECORD, &record).await?),
             Write::PatchRecord(name, patch) => self.recorded(api.patch(RECORD, &name, &patch).await?),
             Write::PatchVolume(volume, patch) => {
                 let patched = api.patch(VOLUME, &volume.name, &patch).await.inspect_err(|error| {
@@ -159,15 +156,6 @@ impl Controller {
             (Some(live), Some(cached)) if live.is_like(cached) => Ok(()),
             _ => Err(Error::Stale(format!("the watch has yet to bring the latest of {name}"))),
         }
-    }
-
-    /// A record's name is normally taken only by a replica that was quicker.
-    fn explain_collision(&self, disk: &Disk, error: Error) -> Error {
-        let name = disk.record_name();
-        if self.with(|state| state.records.get(&name).is_some_and(|record| record.disk != *disk)) {
-            return Error::Refused(format!("the VolumeLabelRecord {name} was edited to mean another disk: rename it"));
-        }
-        error
     }
 
     fn recorded(&self, record: DynamicObject) {

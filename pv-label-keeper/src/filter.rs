@@ -13,7 +13,7 @@ pub struct Filter {
     /// The label keys to keep, as a comma list in which * matches anything
     #[arg(long, value_name = "KEYS", default_value = "*", value_parser = required)]
     include_labels: Patterns,
-    /// The label keys never to keep, because they describe a tenant and not the disk
+    /// The label keys never to keep, because they describe a tenant and not the disk; a lone comma for none
     #[arg(long, value_name = "KEYS", default_value = TENANT_LABELS, value_parser = patterns)]
     exclude_labels: Patterns,
     /// The field managers whose labels are the local volume provisioner's own

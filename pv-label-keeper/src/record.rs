@@ -4,6 +4,7 @@ use common::{
     api::Kind,
     cache::{self, Key},
     labels::{self, Map},
+    text,
 };
 use kube::{CustomResource, core::DynamicObject};
 use schemars::JsonSchema;
@@ -89,7 +90,8 @@ impl Record {
             .ok()?;
         let mut choices: Choices = spec.removed_labels.into_iter().map(|key| (key, None)).collect();
         choices.extend(spec.labels.into_iter().map(|(key, value)| (key, Some(value))));
-        choices.extend((spec.keep_labels == Some(false)).then(opt_out));
+        let as_label = choices.remove(OPT_OUT).flatten().and_then(|value| text::boolean(&value));
+        choices.extend((spec.keep_labels.or(as_label) == Some(false)).then(opt_out));
         Some(Self {
             status: serde_json::from_value(part("status")).unwrap_or_default(),
             version: cache::version(&object.metadata),
@@ -117,7 +119,7 @@ pub fn check(key: &str, value: Option<&String>) -> Result<(), String> {
 /// The fields of a spec that hold `choices`. As a merge patch, they also remove what only `before` has.
 pub fn spec(before: &Choices, choices: &Choices) -> Value {
     let is_label = |(key, value): &(&String, &Option<String>)| *key != OPT_OUT && value.is_some();
-    let dropped = before.iter().filter(is_label).map(|(key, _)| (key, None));
+    let dropped = before.keys().map(|key| (key, None));
     let labels: Value =
         dropped.chain(choices.iter().filter(is_label).map(|(key, value)| (key, value.clone()))).collect();
     let removed: Vec<_> = choices.iter().filter(|(_, value)| value.is_none()).map(|(key, _)| key).collect();

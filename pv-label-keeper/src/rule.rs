@@ -92,7 +92,11 @@ impl Rule {
         serde_json::json!(self.spec) == serde_json::json!(other.spec) && self.problem == other.problem
     }
 
-    fn selects(&self, volume: &Volume) -> bool {
+    /// Whether the rule may concern this PV, whatever its node. A broken one may concern any.
+    pub fn selects(&self, volume: &Volume) -> bool {
+        if self.problem.is_some() {
+            return true;
+        }
         let Spec { storage_class_names: classes, .. } = &self.spec;
         let by_folder = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
         let on_path = |path| self.glob.as_ref().is_none_or(|glob| glob.matches_with(path, by_folder));
@@ -107,7 +111,7 @@ impl Rule {
     }
 
     /// The labels that this rule gives. While the rule is broken or the node is away, that cannot be known,
-    /// and the PV keeps what it has from rules, `held`.
+    /// and the PV keeps what it has from it, `held`.
     pub fn labels(&self, volume: &Volume, node: Option<&Labels>, held: &Map) -> Map {
         let keep = |key: &String| Some((key.clone(), held.get(key)?.clone()));
         if self.matches(volume, node) {

@@ -8,7 +8,8 @@ use std::{
 use common::{
     cache::{Cache, Change, Index, Key},
     labels::Labels,
-    watch::{Event, Metadata},
+    lean::Metadata,
+    watch::Event,
 };
 use kube::core::DynamicObject;
 
@@ -106,13 +107,15 @@ impl State {
 
     pub fn see_rule(&mut self, event: Event<DynamicObject>) {
         for Change { key, old, new } in self.rules.apply(event, |object| Some(Rule::from(object))) {
-            if !old.zip(new.as_ref()).is_some_and(|(old, new)| old.is_same(new)) {
+            if !old.as_ref().zip(new.as_ref()).is_some_and(|(old, new)| old.is_same(new)) {
                 self.matched.remove(&key);
-                if let Some(rule) = new {
+                if let Some(rule) = &new {
                     let matching = self.volumes.iter().filter(|(_, volume)| rule.matches(volume, self.node_of(volume)));
                     self.matched.insert(key.clone(), matching.map(|(name, _)| name.clone()).collect());
                 }
-                self.work.extend(self.volumes.iter().filter_map(|(_, volume)| volume.disk.clone()).map(Work::Disk));
+                let concerned =
+                    self.volumes.iter().filter(|(_, volume)| old.iter().chain(&new).any(|rule| rule.selects(volume)));
+                self.work.extend(concerned.filter_map(|(_, volume)| volume.disk.clone()).map(Work::Disk));
             }
             self.work.push(Work::Rule(key));
         }

@@ -37,9 +37,20 @@ pub struct Marker {
     pub kept: Choices,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub rules: Map,
+    /// For each key of `rules`, the rule that gave it.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub sources: Map,
     /// The provisioner's own labels, also those that are overridden or removed.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub provided: Map,
+}
+
+impl Marker {
+    pub fn says_the_same(&self, other: &Self) -> bool {
+        (&self.kept, &self.rules, &self.sources, &self.provided)
+            == (&other.kept, &other.rules, &other.sources, &other.provided)
+            && (self.kept.is_empty() || self.record == other.record)
+    }
 }
 
 #[derive(Debug)]

@@ -205,7 +205,12 @@ fn t4_a_labelled_disk_is_chosen_again_after_its_pv_was_created_again() {
 fn t5_no_pod_misses_its_init_container_during_a_rolling_restart_and_a_renewal() {
     let served = || cluster().get(SECRET, &format!("{NAMESPACE}/{WEBHOOK}-tls"))["data"]["tls.crt"].take();
     let kubectl = |arguments: &[&str]| {
-        cluster().kubectl(&[arguments, &["deployment/volume-init-webhook", "-n", NAMESPACE]].concat(), "").unwrap()
+        cluster()
+            .kubectl(
+                &[&arguments[..2], &["deployment/volume-init-webhook", "-n", NAMESPACE], &arguments[2..]].concat(),
+                "",
+            )
+            .unwrap()
     };
     let before = served();
     let admitted = std::thread::scope(|scope| {

@@ -36,10 +36,11 @@ impl World<'_> {
 
     pub(super) fn apply(self, volume: &Arc<Volume>, reading: &Reading, record: Option<&Record>) -> Option<Plan> {
         let target = self.target(reading, record, self.choices(record));
-        let Marker { kept, rules, provided, .. } = &target.marker;
+        let kept = &target.marker.kept;
         let before = reading.marker.clone().unwrap_or_default();
         let was_admitted = reading.marker.as_ref().is_some_and(|marker| marker.uid.is_empty());
-        let is_settled = *kept == reading.chosen && *rules == before.rules && *provided == before.provided;
+        // The marker follows a person's change too: the record's `seen` can pass to another PV, or be replaced.
+        let is_settled = *kept == reading.chosen && target.marker.says_the_same(&before);
         if is_settled && !was_admitted && target.labels == volume.labels.to_map() {
             return None;
         }
@@ -84,20 +85,23 @@ impl World<'_> {
         let volume = reading.volume;
         let seen = record.and_then(|record| record.status.seen.as_ref()).filter(|seen| *seen.uid == *volume.uid);
         let mut labels = volume.labels.to_map();
-        let mut rules = reading.ruled.clone();
+        let (mut rules, mut sources) = (reading.ruled.clone(), reading.sources.clone());
         if !kept.contains_key(OPT_OUT) {
             labels.retain(|key, _| !reading.chosen.contains_key(key) && !reading.ruled.contains_key(key));
             let uncovered = reading.provided.iter().filter(|(key, _)| reading.chosen.contains_key(*key));
             labels.extend(uncovered.map(|(key, value)| (key.clone(), value.clone())));
             labels.retain(|key, _| !kept.contains_key(key));
             labels.extend(kept.iter().filter_map(|(key, value)| Some((key.clone(), value.clone()?))));
-            rules.clear();
-            let node = self.state.node_of(volume);
-            for (key, value) in self.state.rules.iter().flat_map(|(_, rule)| rule.labels(volume, node, &reading.ruled))
-            {
-                if !labels.contains_key(&key) && !kept.contains_key(&key) {
-                    rules.insert(key.clone(), value.clone());
-                    labels.insert(key, value);
+            (rules, sources) = (Map::new(), Map::new());
+            for (name, rule) in self.state.rules.iter() {
+                let mut held = reading.ruled.clone();
+                held.retain(|key, _| reading.sources.get(key).is_some_and(|source| **source == **name));
+                for (key, value) in rule.labels(volume, self.state.node_of(volume), &held) {
+                    if !labels.contains_key(&key) && !kept.contains_key(&key) {
+                        sources.insert(key.clone(), name.to_string());
+                        rules.insert(key.clone(), value.clone());
+                        labels.insert(key, value);
+                    }
                 }
             }
         }
@@ -107,6 +111,7 @@ impl World<'_> {
             after: seen.map_or(0, |seen| seen.version).max(reading.marker.as_ref().map_or(0, |marker| marker.after)),
             kept,
             rules,
+            sources,
             provided: reading.provided.clone(),
         };
         Target { labels, marker }

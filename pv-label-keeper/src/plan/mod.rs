@@ -46,11 +46,11 @@ pub struct World<'a> {
 }
 
 impl<'a> World<'a> {
-    /// Of several records for one disk, the oldest counts. In a tie, a name that a person chose comes first.
+    /// Of several records for one disk, one that has recorded a PV counts, and otherwise the oldest.
     fn record(self, disk: &Disk) -> Option<&'a Record> {
         let mut records: Vec<_> = self.state.records_of(disk).collect();
         if records.len() > 1 {
-            records.sort_by_key(|record| (record.created, *record.name == *disk.record_name()));
+            records.sort_by_key(|record| (record.status.seen.is_none(), record.created));
         }
         records.first().copied()
     }
@@ -61,9 +61,12 @@ impl<'a> World<'a> {
         let mut earlier: Vec<_> = self.state.volumes_of(disk).collect();
         earlier.sort_by_key(|volume| (!volume.deleting, volume.created));
         let present = earlier.pop();
+        // A record has seen one PV at a time. A rival that is not clearly older would take turns with the present one.
+        earlier.retain(|volume| present.is_some_and(|present| volume.created < present.created));
         earlier.extend(self.state.departed.get(disk).into_iter().flatten());
         earlier.sort_by_key(|volume| (volume.created, volume.version));
-        let writer = remember::Writer { disk, record, present: present.map(Arc::as_ref), now };
+        let writer =
+            remember::Writer { records: &self.state.records, disk, record, present: present.map(Arc::as_ref), now };
 
         let seen = record.and_then(|record| record.status.seen.as_ref()).map(|seen| (seen.created, seen.version));
         let unrecorded = earlier.into_iter().filter(|volume| Some((volume.created, volume.version)) > seen);

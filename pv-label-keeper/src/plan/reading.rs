@@ -16,6 +16,8 @@ pub(super) struct Reading<'a> {
     pub chosen: Choices,
     /// The labels that rules set and that nobody has touched since.
     pub ruled: Map,
+    /// The rule that gave each of those.
+    pub sources: Map,
     pub provided: Map,
     /// The marker, if it was written for this PV and not copied from another.
     pub marker: Option<Marker>,
@@ -27,6 +29,7 @@ impl<'a> Reading<'a> {
         // Also in a copy, a label that came from a rule is that rule's.
         let mut ruled = found.as_ref().map(|marker| marker.rules.clone()).unwrap_or_default();
         let mut provided = found.as_ref().map(|marker| marker.provided.clone()).unwrap_or_default();
+        let sources = found.as_ref().map(|marker| marker.sources.clone()).unwrap_or_default();
         let marker = found.filter(|marker| *marker.uid == *volume.uid || marker.uid.is_empty());
         let mut base = base(volume, marker.as_ref(), record);
         base.retain(|key, _| filter.keeps(key));
@@ -58,7 +61,7 @@ impl<'a> Reading<'a> {
             chosen = Choices::from([record::opt_out()]);
         }
         ruled.retain(|key, value| volume.labels.get(key) == Some(value) && !chosen.contains_key(key));
-        Self { volume, base, chosen, ruled, provided, marker }
+        Self { volume, base, chosen, ruled, sources, provided, marker }
     }
 
     pub fn is_changed(&self) -> bool {

@@ -1,16 +1,17 @@
 //! Writes to records: a person's change of a PV, and the state of the disk.
 
-use common::cache::Key;
+use common::cache::{Cache, Key};
 use serde_json::{Value, json};
 
 use super::{Plan, Write, reading::Reading};
 use crate::{
     disk::Disk,
     record::{self, RECORD, Record, Seen, Status},
-    volume::{Choices, Volume},
+    volume::{Choices, OPT_OUT, Volume},
 };
 
 pub(super) struct Writer<'a> {
+    pub records: &'a Cache<Record>,
     pub disk: &'a Disk,
     pub record: Option<&'a Record>,
     pub present: Option<&'a Volume>,
@@ -20,7 +21,9 @@ pub(super) struct Writer<'a> {
 impl Writer<'_> {
     pub fn remember(&self, Reading { volume, base, chosen, marker, .. }: &Reading) -> Plan {
         let before = self.record.map(Record::choices).unwrap_or_default();
-        let mut choices = before.clone();
+        // While the disk was opted out, the PV may have changed in any way.
+        let mut choices =
+            if base.contains_key(OPT_OUT) && !chosen.contains_key(OPT_OUT) { Choices::new() } else { before.clone() };
         choices.retain(|key, _| chosen.contains_key(key) || !base.contains_key(key));
         choices.extend(chosen.clone().into_iter().filter(|(key, value)| base.get(key) != Some(value)));
 
@@ -36,10 +39,19 @@ impl Writer<'_> {
             (spec["node"], spec["path"]) = (self.disk.host().into(), self.disk.path().into());
             Write::CreateRecord(json!({
                 "apiVersion": RECORD.api_version, "kind": RECORD.name,
-                "metadata": {"name": self.disk.record_name()}, "spec": spec, "status": status,
+                "metadata": {"name": self.free_name()}, "spec": spec, "status": status,
             }))
         };
         Plan { write: Some(write), ..Plan::default() }
+    }
+
+    /// A record can be edited to mean another disk, and then keeps this one's name.
+    fn free_name(&self) -> String {
+        let mut name = self.disk.record_name();
+        while self.records.get(&name).is_some() {
+            name.push('x');
+        }
+        name
     }
 
     pub fn update_status(&self) -> Option<Plan> {

@@ -158,6 +158,7 @@ impl Model {
                     self.record = Some(self.stamp(record));
                 }
                 "unrecord" => self.record = None,
+                "unsee" => self.record.as_mut().unwrap()["status"] = Value::Null,
                 "rules" => self.rules = serde_json::from_str(list).unwrap(),
                 "node" => self.node = (!list.is_empty()).then(|| pairs(list)),
                 "write-once" => drop(self.step()),
@@ -198,6 +199,8 @@ fn what_a_person_chose_comes_back_and_nothing_else() {
         ("new; label a=1,b=1; new; copy b; new", "a=1,b=1"),
         ("record a=1; new; record a=2,b=1; record b", "a=2"),
         ("new; label a=1; new; unrecord; new", "a=1"),
+        ("new; label a=1; !unsee; record a=2", "a=2"),
+        ("record a=1,pvkit.dev/keep-labels=true; new", "a=1"),
         ("new; label a=1; new; !unrecord; record b=1; new", "a=1,b=1"),
         ("new; label a=1; label pvkit.dev/keep-labels=false; new; label b=1; new", ""),
     ]);
@@ -246,6 +249,7 @@ fn rules_yield_to_people_and_take_back_only_their_own() {
             r#"new; rules {"c": {"storageClassNames": ["x"], "labels": {"a": "1"}}, "p": {"pathGlob": "/e*", "labels": {"b": "1"}}}"#,
             "",
         ),
+        (&format!(r#"{rule}; new; rules {{"broken": {{"pathGlob": "[", "labels": {{"a": "x"}}}}}}"#), ""),
         (&format!("{by_node}; new; node pool=db,zone=y"), "z=y"),
         (&format!("{by_node}; new; node pool=web,zone=x"), ""),
         (&format!("{by_node}; new; node"), "z=x"),

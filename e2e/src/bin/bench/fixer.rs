@@ -28,8 +28,8 @@ pub fn run() {
     let fix = |id: u32| {
         time(Command::new(&fixer).args(["fix", "--recursive=always", &format!("--uid={id}"), &format!("--gid={id}")]))
     };
-    let (baseline, ours) = (0..9).map(|_| (chown(1), fix(2))).unzip();
+    let (baseline, ours) = (0..15).map(|_| (chown(1), fix(2))).unzip();
     ratio("Fixer on 100,000 files", "ms", median(baseline), median(ours), 1.0 / 1.2);
-    let (baseline, ours) = (0..9).map(|_| (chown(2), fix(2))).unzip();
+    let (baseline, ours) = (0..15).map(|_| (chown(2), fix(2))).unzip();
     ratio("Fixer on 100,000 files that are right", "ms", median(baseline), median(ours), 1.0 / 3.0);
 }

@@ -57,8 +57,11 @@ fn rest(service: &Running) -> f64 {
 /// CPU seconds to start, CPU milliseconds for one changed object, and peak megabytes after a second list.
 fn observe(cluster: &Cluster, service: &str, round: u32) -> [f64; 3] {
     let proxy = Proxy::start(cluster, service);
-    let running = cluster.launch(service, &proxy.kubeconfig, &[]).ready();
+    let launch = || cluster.launch(service, &proxy.kubeconfig, &[]).ready();
+    let mut starts = vec![rest(&launch()), rest(&launch())];
+    let running = launch();
     let start = rest(&running);
+    starts.push(start);
     for number in 0..CHANGES {
         if service == KEEPER {
             cluster.label(VOLUME, name(&disk(number)), &json!({"round": round.to_string()}));
@@ -72,7 +75,7 @@ fn observe(cluster: &Cluster, service: &str, round: u32) -> [f64; 3] {
     proxy.end_watches(true);
     rest(&running);
     assert!(running.log().contains("listing again"));
-    [start, change, running.peak_memory()]
+    [measure::median(starts), change, running.peak_memory()]
 }
 
 pub fn run() {

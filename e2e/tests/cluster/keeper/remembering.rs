@@ -114,6 +114,23 @@ fn a_pv_on_no_single_host_gets_one_event_and_is_left_alone() {
 }
 
 #[test]
+fn two_pvs_of_one_disk_come_to_rest() {
+    let cluster = shared();
+    let twin =
+        |name: &str| local_volume("twins", "a").with(json!({"metadata": {"name": name, "labels": {name: "yes"}}}));
+    cluster.create(&twin("twin-a"));
+    cluster.wait_for_record(&twin("twin-a"), &json!({"twin-a": "yes"}), "Present");
+    cluster.create(&twin("twin-b"));
+    let both = json!({"twin-a": "yes", "twin-b": "yes"});
+    cluster.wait_for_labels(&twin("twin-b"), &both);
+    cluster.annotate(VOLUME, "twin-a", "later", "change");
+    catch_up(cluster);
+    let record = cluster.wait_for_record(&twin("twin-a"), &both, "Present");
+    catch_up(cluster);
+    assert_eq!(cluster.records(&twin("twin-a")), [record]);
+}
+
+#[test]
 fn the_keeper_may_delete_nothing() {
     let keeper = shared().identity(KEEPER);
     for path in [VOLUME.path("any"), CLAIM.path("default/any"), RECORD.path("any")] {

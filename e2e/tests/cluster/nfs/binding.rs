@@ -56,6 +56,18 @@ fn a_mistake_gets_one_warning_and_is_mended_on_the_same_claim() {
 }
 
 #[test]
+fn a_time_that_no_parser_holds_in_a_claims_metadata_stops_nothing() {
+    let (cluster, tenant) = (shared(), shared().tenant("future"));
+    tenant.create(&nfs_claim("future/data", &[("nfs-path", "relative")]));
+    let mut fields = tenant.get(CLAIM, "future/data")["metadata"]["managedFields"].take();
+    fields[0]["time"] = "9999-12-31T23:59:59Z".into();
+    let stored = tenant.patch(CLAIM, "future/data", &json!({"metadata": {"managedFields": fields}}));
+    assert!(stored.to_string().contains("9999-12-31"));
+    tenant.managing_as("other").annotate(CLAIM, "future/data", &annotation("nfs-path"), "/future");
+    cluster.bound("future/data");
+}
+
+#[test]
 fn a_claim_that_names_its_pv_is_bound_without_a_resync() {
     let (cluster, tenant) = (shared(), shared().tenant("named"));
     tenant.create(&nfs_claim("named/a", &[("pv-name", "by-annotation")]));
