@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use common::api::{self, Api, CLAIM, NAMESPACE};
 use kube::core::DynamicObject;
 use serde_json::{Value, json};
@@ -64,13 +64,21 @@ impl Sources {
     /// Takes in a cluster-scoped object. The first of a name stands.
     fn add(&mut self, kind: &str, mut object: Value) -> anyhow::Result<()> {
         let name = object["metadata"]["name"].as_str().unwrap_or_default().to_owned();
+        // Objects of other kinds are passed over, and a mistyped kind must not go with them in silence.
+        let known = [INITIALIZER, CLAIM, CLASS, NAMESPACE, WORKSPACE]
+            .into_iter()
+            .find(|known| known.name.eq_ignore_ascii_case(kind));
+        let is_misspelt =
+            known.is_some_and(|known| known.name != kind) || !kind.chars().all(|c| c.is_ascii_alphanumeric());
+        ensure!(!is_misspelt, "the kind {kind:?} is misspelt");
+        ensure!(known.is_none() || !name.is_empty(), "metadata.name is missing");
         if kind == INITIALIZER.name {
             let rules = serde_json::from_value::<DynamicObject>(object)?.into();
             self.initializers.entry(name).or_insert(rules);
         } else if let Some(kind) = [CLASS, NAMESPACE, WORKSPACE].into_iter().find(|known| known.name == kind) {
             let labels = &object["metadata"]["labels"];
             // The API server gives every namespace this label.
-            if kind == NAMESPACE && !name.is_empty() && (labels.is_null() || labels.is_object()) {
+            if kind == NAMESPACE && (labels.is_null() || labels.is_object()) {
                 object["metadata"]["labels"]["kubernetes.io/metadata.name"] = json!(name);
             }
             self.extra.add(kind, &name, object)?;
