@@ -101,6 +101,13 @@ pub fn init_containers(pod: &Value) -> Vec<&str> {
 }
 
 impl Client {
+    /// The class `local-path`, the shipped Initializer for it, and its claim `default/data`.
+    pub fn use_local_path(&self) {
+        self.create(&class("local-path", "rancher.io/local-path"));
+        self.create(&example("local-path-ownership"));
+        self.create(&claim("default/data", "local-path"));
+    }
+
     /// Waits until the claim is Bound, and returns its PV.
     #[track_caller]
     pub fn bound(&self, claim: &str) -> Value {

@@ -3,7 +3,7 @@ use std::collections::BTreeSet;
 use e2e::{
     WEBHOOK,
     cluster::{Cluster, certificate},
-    objects::{CONFIGURATION, SECRET, claim, class, example, init_containers, pod},
+    objects::{CONFIGURATION, SECRET, init_containers, pod},
     service::Running,
     until,
 };
@@ -16,13 +16,7 @@ fn expiry(webhook: &Running) -> i64 {
 #[test]
 fn replicas_share_a_certificate_that_is_renewed_with_no_failed_admission() {
     let cluster = Cluster::with(WEBHOOK, &[]);
-    for object in [
-        class("local-path", "rancher.io/local-path"),
-        example("local-path-ownership"),
-        claim("default/data", "local-path"),
-    ] {
-        cluster.create(&object);
-    }
+    cluster.use_local_path();
     let account = cluster.identity(WEBHOOK);
     let replicas = [&["--tls-validity=15s"][..], &["--tls-validity=15s", "--port=0"]];
     let replicas = replicas.map(|flags| cluster.launch(WEBHOOK, &account.kubeconfig, flags)).map(Running::ready);

@@ -7,7 +7,7 @@ use e2e::{
     client::name,
     cluster::Cluster,
     local::local_volume,
-    objects::{VOLUME, claim, class, example, nfs_claim, pod},
+    objects::{VOLUME, nfs_claim, pod},
     tools,
 };
 use serde_json::json;
@@ -35,13 +35,7 @@ fn each_service_installs_alone_from_a_git_url_and_does_its_job() {
                 cluster.bound("default/data");
             }
             WEBHOOK => {
-                for object in [
-                    class("local-path", "rancher.io/local-path"),
-                    example("local-path-ownership"),
-                    claim("default/data", "local-path"),
-                ] {
-                    cluster.create(&object);
-                }
+                cluster.use_local_path();
                 cluster.wait_for_injection(&pod("default/app", "data"));
             }
             _ => {

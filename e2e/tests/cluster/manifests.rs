@@ -115,9 +115,7 @@ fn a_users_overlay_moves_a_service_and_changes_its_image() {
     let address = cluster.get(e2e::objects::SERVICE, "storage/volume-init-webhook")["spec"]["clusterIP"].clone();
     let flags = ["--namespace=storage", "--bind-address", text(&address)];
     let _webhook = cluster.launch(WEBHOOK, &cluster.account("storage", WEBHOOK).kubeconfig, &flags).ready();
-    cluster.create(&example("local-path-ownership"));
-    cluster.create(&e2e::objects::class("local-path", "rancher.io/local-path"));
-    cluster.create(&e2e::objects::claim("default/data", "local-path"));
+    cluster.use_local_path();
     cluster.wait_for_injection(&e2e::objects::pod("default/app", "data"));
 }
 

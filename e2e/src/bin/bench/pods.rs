@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use e2e::{
     WEBHOOK,
-    objects::{With, claim, class, example, init_containers, pod},
+    objects::{With, init_containers, pod},
 };
 use serde_json::{Value, json};
 
@@ -12,13 +12,7 @@ use crate::measure::{self, amount, at_once, create, median, milliseconds, ratio}
 
 pub fn run() {
     let cluster = measure::cluster(WEBHOOK, &[]);
-    for object in [
-        class("local-path", "rancher.io/local-path"),
-        example("local-path-ownership"),
-        claim("default/data", "local-path"),
-    ] {
-        cluster.create(&object);
-    }
+    cluster.use_local_path();
     let webhook = cluster.run(WEBHOOK, &[]);
     let plain = |key: String| pod(&key, "data").with(json!({"spec": {"schedulerName": "none"}}));
     let mut fixer = cluster.wait_for_injection(&plain("default/probe".into()))["spec"]["initContainers"].take();

@@ -50,6 +50,11 @@ fn without_a_cluster_it_explains_a_stateful_set_from_the_files() {
     let printed = common::yaml::read(&explain(&["-o", "yaml", "-"], &documents).unwrap()).unwrap();
     assert_eq!(init_containers(&printed[0]), ["ownership-vol-data"]);
     assert!(explain(&[], &documents[1..]).unwrap_err().contains("found no pod"));
+    assert!(
+        explain(&[], &[example("own-container").with(json!({"kind": "initializer"}))])
+            .unwrap_err()
+            .contains("misspelt")
+    );
     assert!(explain(&["missing.yaml"], &[]).unwrap_err().contains("missing.yaml"));
 }
 

@@ -12,7 +12,7 @@ use e2e::{
     WEBHOOK,
     client::text,
     cluster::Cluster,
-    objects::{INITIALIZER, claim, class, example, pod},
+    objects::{INITIALIZER, claim, pod},
     service::Running,
 };
 use serde_json::{Value, json};
@@ -21,9 +21,7 @@ use serde_json::{Value, json};
 fn shared() -> &'static (Cluster, Running) {
     static SHARED: LazyLock<(Cluster, Running)> = LazyLock::new(|| {
         let cluster = Cluster::with(WEBHOOK, &[]);
-        cluster.create(&class("local-path", "rancher.io/local-path"));
-        cluster.create(&example("local-path-ownership"));
-        cluster.create(&claim("default/data", "local-path"));
+        cluster.use_local_path();
         let webhook = cluster.run(WEBHOOK, &[]);
         cluster.wait_for_injection(&pod("default/probe", "data"));
         (cluster, webhook)

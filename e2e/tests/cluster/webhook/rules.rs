@@ -106,3 +106,21 @@ fn the_example_with_its_own_container_is_injected() {
     let created = cluster.create(&pod("own/app", "seeded"));
     assert_eq!(text(&created["spec"]["initContainers"][0]["volumeMounts"][0]["mountPath"]), "/volumes/data");
 }
+
+#[test]
+fn initializers_stored_under_a_laxer_crd_survive_and_an_unreadable_one_stops_no_other() {
+    let cluster = Cluster::start();
+    cluster.create(&crate::manifests::stand_in_crd(INITIALIZER, "Cluster"));
+    let unknown = json!({"pod": {"fieldSelector": [{"key": "name", "operator": "Equals"}]}});
+    until("the CRD", || cluster.try_create(&initializer("a", unknown.clone(), json!({}))), Result::is_ok).unwrap();
+    let stored = cluster.create(&initializer("b", json!({}), json!({"mountPathRoot": "/b"})));
+
+    cluster.install("manifests/overlays/volume-init-webhook");
+    cluster.create(&claim("default/data", ""));
+    let _webhook = cluster.run(WEBHOOK, &[]);
+    assert!(text(&judged(&cluster, "a")["message"]).contains("Equals"));
+    assert_eq!(judged(&cluster, "b")["status"], "True");
+    assert_eq!(cluster.get(INITIALIZER, "b")["spec"], stored["spec"]);
+    let created = cluster.wait_for_injection(&pod("default/app", "data"));
+    assert_eq!(created["spec"]["initContainers"][0]["volumeMounts"][0]["mountPath"], "/b/data");
+}

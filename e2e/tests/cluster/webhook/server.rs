@@ -4,7 +4,7 @@ use e2e::{
     WEBHOOK,
     cluster::Cluster,
     http,
-    objects::{With, claim, class, example, init_containers, pod},
+    objects::{With, claim, init_containers, pod},
     proxy::Proxy,
 };
 use serde_json::json;
@@ -47,13 +47,7 @@ fn bad_and_slow_clients_are_answered_and_disturb_nobody() {
 #[test]
 fn it_decides_from_its_caches_answers_while_the_api_server_hangs_and_fails_open() {
     let cluster = Cluster::with(WEBHOOK, &[]);
-    for object in [
-        class("local-path", "rancher.io/local-path"),
-        example("local-path-ownership"),
-        claim("default/data", "local-path"),
-    ] {
-        cluster.create(&object);
-    }
+    cluster.use_local_path();
     let proxy = Proxy::start(&cluster, WEBHOOK);
     let webhook = cluster.launch(WEBHOOK, &proxy.kubeconfig, &[]).ready();
     cluster.wait_for_injection(&pod("default/app", "data"));
