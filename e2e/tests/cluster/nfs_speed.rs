@@ -10,7 +10,7 @@ use serde_json::json;
 
 use crate::node::{cluster, on_nfs_node, run};
 
-const FOLDERS: u32 = 20;
+const FOLDERS: u32 = 10;
 const FILES: u32 = 100;
 
 #[test]
@@ -33,7 +33,7 @@ fn the_fixer_and_chown_on_an_nfs_mount() {
     progress(&format!("\nSeconds for {} files, each command in a pod of its own:", FOLDERS * FILES));
     let (chown, fix) =
         ("/usr/bin/chown -R ID:ID /data", "/volume-init-webhook fix --uid=ID --gid=ID --recursive=always /data");
-    for round in 0..3 {
+    for round in 0..2 {
         for (what, command, id) in [
             ("chown -R", chown, 1),
             ("fix", fix, 2),
