@@ -8,25 +8,31 @@ use std::{
     sync::atomic::{AtomicU32, Ordering},
 };
 
-use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use rustix::process::{Pid, Signal, kill_process};
 
 /// A private folder and a process group.
 ///
-/// The group's leader waits for its standard input to close. That happens however this program ends, and it then
-/// removes the folder and kills the group.
+/// A janitor outside the group waits for its standard input to close. That happens however this program ends. It
+/// kills the group before it removes the folder, because kube-controller-manager makes its part of it again.
 pub struct Sandbox {
     pub folder: PathBuf,
+    /// Does nothing, and keeps the group's number from being reused for as long as the janitor lives.
     leader: Child,
+    janitor: Child,
     started: AtomicU32,
 }
 
 impl Default for Sandbox {
     fn default() -> Self {
         let folder = tempfile::Builder::new().prefix("pvkit-").tempdir().unwrap().keep();
+        let apart = |command: &mut Command| {
+            command.stdin(Stdio::piped()).stderr(Stdio::null()).process_group(0).spawn().unwrap()
+        };
+        let mut leader = apart(Command::new("cat").stdout(Stdio::null()));
         let mut shell = Command::new("sh");
-        shell.args(["-c", r#"read -r _; rm -rf "$0"; kill -KILL 0"#]).arg(&folder);
-        let leader = shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0).spawn();
-        Self { folder, leader: leader.unwrap(), started: AtomicU32::new(0) }
+        shell.args(["-c", r#"read -r _; kill -KILL "-$1"; rm -rf "$0""#]).arg(&folder).arg(leader.id().to_string());
+        let janitor = apart(shell.stdout(leader.stdin.take().unwrap()));
+        Self { folder, leader, janitor, started: AtomicU32::new(0) }
     }
 }
 
@@ -53,9 +59,9 @@ impl Sandbox {
 
 impl Drop for Sandbox {
     fn drop(&mut self) {
-        let _ = kill_process_group(Pid::from_child(&self.leader), Signal::KILL);
+        // `wait` closes the janitor's input.
+        let _ = self.janitor.wait();
         let _ = self.leader.wait();
-        let _ = fs::remove_dir_all(&self.folder);
     }
 }
 
