@@ -48,6 +48,8 @@ pub struct Log {
     /// The process that a fault may kill.
     pub victim: Option<Pid>,
     last_call: Option<Instant>,
+    /// How many calls the latest pause has stopped.
+    stopped: usize,
 }
 
 #[derive(Clone, Default)]
@@ -55,7 +57,7 @@ struct Weather {
     /// The resource whose watch events are held back.
     held: Option<String>,
     hung: bool,
-    /// The write that must wait.
+    /// The call that must wait.
     paused: Option<&'static str>,
     /// How often the watches were ended, and whether the last time was by expiry.
     ended: (u32, bool),
@@ -114,10 +116,11 @@ impl Proxy {
         self.shared.weather.send_modify(|weather| weather.held = resource.map(String::from));
     }
 
-    /// Makes the service's next writes of this description wait, until the result is dropped.
-    pub fn pause_before(&self, write: &'static str) -> Pause<'_> {
-        self.shared.weather.send_modify(|weather| weather.paused = Some(write));
-        Pause { proxy: self, write, earlier: self.log().writes.len() }
+    /// Makes the service's next calls of this description wait, until the result is dropped.
+    pub fn pause_before(&self, call: &'static str) -> Pause<'_> {
+        self.log().stopped = 0;
+        self.shared.weather.send_modify(|weather| weather.paused = Some(call));
+        Pause { proxy: self, call }
     }
 
     /// While hung, no request is answered and no event passes.
@@ -133,15 +136,13 @@ impl Proxy {
 
 pub struct Pause<'a> {
     proxy: &'a Proxy,
-    write: &'static str,
-    earlier: usize,
+    call: &'static str,
 }
 
 impl Pause<'_> {
-    /// Returns once such a write is waiting.
-    pub fn reached(&self) {
-        let later = || self.proxy.log().writes[self.earlier..].to_vec();
-        crate::until(self.write, later, |writes| writes.iter().any(|write| write == self.write));
+    /// Waits until it has stopped a call, and returns how many it has stopped by then.
+    pub fn reached(&self) -> usize {
+        crate::until(self.call, || self.proxy.log().stopped, |stopped| *stopped > 0)
     }
 }
 
@@ -161,9 +162,12 @@ impl Shared {
         let (resource, is_watch) =
             (resource(head.uri.path()), head.uri.query().is_some_and(|query| query.contains("watch=true")));
         let fault = self.note(&head.method, &resource);
-        let write = format!("{} {resource}", head.method);
+        let call = format!("{} {resource}", head.method);
         let request = Request::from_parts(head, body.collect().await.map_err(io::Error::other)?.to_bytes().into());
-        weather.wait_for(|weather| weather.paused != Some(&write)).await.map_err(io::Error::other)?;
+        if !is_watch && weather.borrow().paused == Some(&call) {
+            lock(&self.log).stopped += 1;
+            weather.wait_for(|weather| weather.paused != Some(&call)).await.map_err(io::Error::other)?;
+        }
         match fault {
             Some(Fault::Status(code)) => {
                 let body = Full::new(Bytes::from(status(code).to_string())).map_err(io::Error::other).boxed_unsync();

@@ -72,3 +72,21 @@ fn it_decides_from_its_caches_answers_while_the_api_server_hangs_and_fails_open(
     drop(webhook);
     assert!(init_containers(&cluster.create(&pod("default/app", "data"))).is_empty());
 }
+
+#[test]
+fn no_more_calls_are_in_flight_than_the_setting_allows() {
+    let cluster = Cluster::with(WEBHOOK, &[]);
+    cluster.use_local_path();
+    let proxy = Proxy::start(&cluster, WEBHOOK);
+    let webhook = cluster.launch(WEBHOOK, &proxy.kubeconfig, &["--api-concurrency=2"]).ready();
+    cluster.wait_for_injection(&pod("default/app", "data"));
+
+    let volumes = ["data", "b", "c", "d"]
+        .map(|name| json!({"name": name, "persistentVolumeClaim": {"claimName": format!("unknown-{name}")}}));
+    let mounts = ["data", "b", "c", "d"].map(|name| json!({"name": name, "mountPath": format!("/{name}")}));
+    let mut asking = pod("default/app", "").with(json!({"spec": {"volumes": volumes}}));
+    asking["spec"]["containers"][0]["volumeMounts"] = json!(mounts);
+    let pause = proxy.pause_before("GET persistentvolumeclaims");
+    cluster.review(&webhook, &cluster.bundle(WEBHOOK), &asking);
+    assert_eq!(pause.reached(), 2);
+}
