@@ -1,7 +1,7 @@
-//! Objects that tenants can write, read without their `managedFields`.
+//! Objects read without their `managedFields`, or with only the part of them that a service asks for.
 //!
-//! A client may put any time and any nesting there. One value that our parser cannot hold would fail a whole
-//! list, and so stop a service for everybody.
+//! They are most of an object, and most of the cost of reading it. A client may also put any time and any nesting
+//! there. One value that our parser cannot hold would fail a whole list, and so stop a service for everybody.
 
 use std::borrow::Cow;
 
@@ -17,48 +17,61 @@ use serde::{Deserialize, de::IgnoredAny};
 
 use crate::labels::Map;
 
-pub type ClaimObject = Lean<PersistentVolumeClaimSpec, PersistentVolumeClaimStatus, false>;
+pub type ClaimObject = Lean<PersistentVolumeClaimSpec, PersistentVolumeClaimStatus>;
 /// An object of any kind, of which the API server sends only the metadata.
-pub type Metadata = Lean<IgnoredAny, IgnoredAny, true>;
+pub type Metadata = Lean<IgnoredAny, IgnoredAny, IgnoredAny, true>;
 
 #[derive(Clone, Debug, Default, Deserialize)]
-pub struct Lean<Spec, Status, const ONLY_METADATA: bool> {
-    #[serde(default, deserialize_with = "metadata")]
+#[serde(from = "Sent<Spec, Status, Fields>")]
+pub struct Lean<Spec, Status, Fields = IgnoredAny, const ONLY_METADATA: bool = false> {
     pub metadata: ObjectMeta,
+    pub managed_fields: Option<Fields>,
     pub spec: Option<Spec>,
     pub status: Option<Status>,
 }
 
-fn metadata<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<ObjectMeta, D::Error> {
-    #[derive(Default, Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Read {
-        name: Option<String>,
-        namespace: Option<String>,
-        uid: Option<String>,
-        resource_version: Option<String>,
-        creation_timestamp: Option<Time>,
-        deletion_timestamp: Option<Time>,
-        labels: Option<Map>,
-        annotations: Option<Map>,
-    }
-    let Read { name, namespace, uid, resource_version, creation_timestamp, deletion_timestamp, labels, annotations } =
-        Option::deserialize(deserializer)?.unwrap_or_default();
-    let rest = ObjectMeta::default();
-    Ok(ObjectMeta {
-        annotations,
-        creation_timestamp,
-        deletion_timestamp,
-        labels,
-        name,
-        namespace,
-        resource_version,
-        uid,
-        ..rest
-    })
+#[derive(Deserialize)]
+struct Sent<Spec, Status, Fields> {
+    metadata: Option<SentMetadata<Fields>>,
+    spec: Option<Spec>,
+    status: Option<Status>,
 }
 
-impl<Spec, Status, const ONLY_METADATA: bool> Resource for Lean<Spec, Status, ONLY_METADATA> {
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct SentMetadata<Fields> {
+    name: Option<String>,
+    namespace: Option<String>,
+    uid: Option<String>,
+    resource_version: Option<String>,
+    creation_timestamp: Option<Time>,
+    deletion_timestamp: Option<Time>,
+    labels: Option<Map>,
+    annotations: Option<Map>,
+    managed_fields: Option<Fields>,
+}
+
+impl<Spec, Status, Fields, const ONLY_METADATA: bool> From<Sent<Spec, Status, Fields>>
+    for Lean<Spec, Status, Fields, ONLY_METADATA>
+{
+    fn from(Sent { mut metadata, spec, status }: Sent<Spec, Status, Fields>) -> Self {
+        let managed_fields = metadata.as_mut().and_then(|sent| sent.managed_fields.take());
+        let metadata = metadata.map(|sent| ObjectMeta {
+            name: sent.name,
+            namespace: sent.namespace,
+            uid: sent.uid,
+            resource_version: sent.resource_version,
+            creation_timestamp: sent.creation_timestamp,
+            deletion_timestamp: sent.deletion_timestamp,
+            labels: sent.labels,
+            annotations: sent.annotations,
+            ..ObjectMeta::default()
+        });
+        Self { metadata: metadata.unwrap_or_default(), managed_fields, spec, status }
+    }
+}
+
+impl<Spec, Status, Fields, const ONLY_METADATA: bool> Resource for Lean<Spec, Status, Fields, ONLY_METADATA> {
     type DynamicType = ApiResource;
     type Scope = DynamicResourceScope;
 

@@ -63,7 +63,7 @@ pub struct Claim {
 
 impl Claim {
     pub fn new(claim: ClaimObject, before: Option<&Self>) -> Self {
-        let ClaimObject { mut metadata, spec, status } = claim;
+        let ClaimObject { mut metadata, spec, status, .. } = claim;
         let (spec, status) = (spec.unwrap_or_default(), status.unwrap_or_default());
         let mut annotations = metadata.annotations.take().unwrap_or_default();
         let (key, version) = (cache::key(&metadata), cache::version(&metadata));

@@ -155,10 +155,10 @@ impl Managed {
     }
 }
 
-pub type VolumeObject = Lean<PersistentVolumeSpec, PersistentVolumeStatus, false>;
+pub type VolumeObject = Lean<PersistentVolumeSpec, PersistentVolumeStatus>;
 
 impl From<VolumeObject> for Volume {
-    fn from(VolumeObject { mut metadata, spec, status }: VolumeObject) -> Self {
+    fn from(VolumeObject { mut metadata, spec, status, .. }: VolumeObject) -> Self {
         let (spec, status) = (spec.unwrap_or_default(), status.unwrap_or_default());
         let mut annotations = metadata.annotations.take().unwrap_or_default();
         let mut take =

@@ -16,15 +16,15 @@ use common::{
     service::Service,
     watch::{self, Scope},
 };
-use k8s_openapi::{api::core::v1::PersistentVolume, jiff::Timestamp};
-use kube::core::DynamicObject;
+use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
 
 use crate::{
     disk::Disk,
     filter::Filter,
+    object::VolumeObject,
     plan::{Plan, World, Write},
-    record::{RECORD, Record},
+    record::{RECORD, Record, RecordObject},
     rule::{self, RULE},
     state::{State, Work},
     volume::{HOSTNAME, Volume},
@@ -158,7 +158,7 @@ impl Controller {
         }
     }
 
-    fn recorded(&self, record: DynamicObject) {
+    fn recorded(&self, record: RecordObject) {
         metrics::outcome("RecordWritten");
         self.with(|state| {
             if let Some(change) = state.records.learn(record, Record::new) {
@@ -175,9 +175,9 @@ impl Controller {
 
 impl Mutator for Controller {
     const KIND: Kind = VOLUME;
-    type Object = PersistentVolume;
+    type Object = VolumeObject;
 
-    async fn mutate(&self, request: Request<PersistentVolume>) -> Mutation {
+    async fn mutate(&self, request: Request<VolumeObject>) -> Mutation {
         let volume = Volume::new(request.object, &self.filter);
         let patch = volume.map(|volume| self.with(|state| World { state, filter: &self.filter }.admit(&volume)));
         let patch = patch.unwrap_or_default();

@@ -3,6 +3,7 @@
 mod controller;
 mod disk;
 mod filter;
+mod object;
 mod plan;
 mod record;
 mod rule;

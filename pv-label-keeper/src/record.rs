@@ -4,9 +4,10 @@ use common::{
     api::Kind,
     cache::{self, Key},
     labels::{self, Map},
+    lean::Lean,
     text,
 };
-use kube::{CustomResource, core::DynamicObject};
+use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -70,6 +71,9 @@ pub struct Seen {
     pub labels: String,
 }
 
+/// Its parts are read later, so that one bad record cannot fail a whole list.
+pub type RecordObject = Lean<Value, Value>;
+
 #[derive(Debug)]
 pub struct Record {
     pub name: Key,
@@ -82,10 +86,9 @@ pub struct Record {
 }
 
 impl Record {
-    pub fn new(mut object: DynamicObject) -> Option<Self> {
-        let name = cache::key(&object.metadata);
-        let mut part = |name| object.data.get_mut(name).map(Value::take).unwrap_or_default();
-        let spec: Spec = serde_json::from_value(part("spec"))
+    pub fn new(RecordObject { metadata, spec, status, .. }: RecordObject) -> Option<Self> {
+        let name = cache::key(&metadata);
+        let spec: Spec = serde_json::from_value(spec.unwrap_or_default())
             .inspect_err(|error| tracing::warn!("ignoring the VolumeLabelRecord {name}: {error}"))
             .ok()?;
         let mut choices: Choices = spec.removed_labels.into_iter().map(|key| (key, None)).collect();
@@ -93,10 +96,10 @@ impl Record {
         let as_label = choices.remove(OPT_OUT).flatten().and_then(|value| text::boolean(&value));
         choices.extend((spec.keep_labels.or(as_label) == Some(false)).then(opt_out));
         Some(Self {
-            status: serde_json::from_value(part("status")).unwrap_or_default(),
-            version: cache::version(&object.metadata),
-            created: cache::created(&object.metadata),
-            uid: object.metadata.uid.unwrap_or_default().into(),
+            status: serde_json::from_value(status.unwrap_or_default()).unwrap_or_default(),
+            version: cache::version(&metadata),
+            created: cache::created(&metadata),
+            uid: metadata.uid.unwrap_or_default().into(),
             disk: Disk::new(&spec.node, &spec.path),
             choices: choices.into_iter().collect(),
             name,

@@ -7,11 +7,9 @@ use common::{
     labels::{Labels, Map},
     text,
 };
-use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeSpec};
-use kube::core::ObjectMeta;
 use serde::{Deserialize, Serialize};
 
-use crate::{disk::Disk, filter::Filter};
+use crate::{disk::Disk, filter::Filter, object::VolumeObject};
 
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
 pub const OPT_OUT: &str = "pvkit.dev/keep-labels";
@@ -77,23 +75,22 @@ pub struct Volume {
 
 impl Volume {
     /// `None` for a PV that is not local.
-    pub fn new(PersistentVolume { mut metadata, spec, .. }: PersistentVolume, filter: &Filter) -> Option<Self> {
-        let spec = spec?;
+    pub fn new(VolumeObject { mut metadata, managed_fields, spec, .. }: VolumeObject, filter: &Filter) -> Option<Self> {
+        let (spec, fields) = (spec?, managed_fields.unwrap_or_default());
         let path = &spec.local.as_ref()?.path;
         let mut annotations = metadata.annotations.take().unwrap_or_default();
         let is_provisioned = |key: &&String| {
-            let mut managers = managers(&metadata, "f:labels", key).peekable();
+            let mut managers = fields.managers("f:labels", key).peekable();
             managers.peek().is_some() && managers.all(|manager| filter.is_provisioner(manager))
         };
-        let marker_is_owned = managers(&metadata, "f:annotations", MARKER).next().is_some();
         Some(Self {
             name: cache::key(&metadata),
             version: cache::version(&metadata),
             created: cache::created(&metadata),
             deleting: metadata.deletion_timestamp.is_some(),
-            disk: host(&spec).map(|host| Disk::new(host, path)),
+            disk: spec.host().map(|host| Disk::new(host, path)),
             provisioned: metadata.labels.iter().flat_map(Map::keys).filter(is_provisioned).cloned().collect(),
-            marker_is_owned,
+            marker_is_owned: fields.managers("f:annotations", MARKER).next().is_some(),
             has_annotations: !annotations.is_empty(),
             keep_annotation: annotations.get(OPT_OUT).and_then(|value| text::boolean(value)),
             marker: annotations.remove(MARKER).map(Box::from),
@@ -116,21 +113,4 @@ impl Volume {
         (&self.uid, &self.labels, &self.marker, self.keep_annotation)
             == (&other.uid, &other.labels, &other.marker, other.keep_annotation)
     }
-}
-
-fn managers<'a>(metadata: &'a ObjectMeta, part: &'a str, key: &str) -> impl Iterator<Item = &'a str> + use<'a> {
-    let key = format!("f:{key}");
-    metadata.managed_fields.iter().flatten().filter_map(move |entry| {
-        entry.fields_v1.as_ref()?.0["f:metadata"][part].get(&key).map(|_| entry.manager.as_deref().unwrap_or_default())
-    })
-}
-
-/// The provisioner may add terms that name no host, so those do not count.
-fn host(spec: &PersistentVolumeSpec) -> Option<&str> {
-    let terms = &spec.node_affinity.as_ref()?.required.as_ref()?.node_selector_terms;
-    let requirements = terms.iter().flat_map(|term| term.match_expressions.iter().flatten());
-    let named = requirements.filter(|requirement| requirement.key == HOSTNAME && requirement.operator == "In");
-    let mut hosts = named.flat_map(|requirement| requirement.values.iter().flatten());
-    let first = hosts.next().filter(|host| !host.is_empty() && !host.contains('/'))?;
-    hosts.all(|host| host == first).then_some(first)
 }

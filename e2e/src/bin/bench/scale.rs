@@ -58,7 +58,7 @@ fn rest(service: &Running) -> f64 {
 fn observe(cluster: &Cluster, service: &str, round: u32) -> [f64; 3] {
     let proxy = Proxy::start(cluster, service);
     let launch = || cluster.launch(service, &proxy.kubeconfig, &[]).ready();
-    let mut starts: Vec<_> = (0..2).map(|_| rest(&launch())).collect();
+    let mut starts: Vec<_> = (0..4).map(|_| rest(&launch())).collect();
     let running = launch();
     let start = rest(&running);
     starts.push(start);
