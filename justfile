@@ -52,9 +52,9 @@ bench *parts:
 e2e-node:
     e2e/node/run
 
-# Time the fixer and chown -R on that NFS mount
-bench-nfs:
-    PROFILE=release e2e/node/run nfs_speed::
+# Time the fixer and chown -R on that NFS mount, with round trips of about so many milliseconds
+bench-nfs milliseconds="0":
+    HOLD_MS={{ quote(milliseconds) }} PROFILE=release e2e/node/run nfs_speed::
 
 # Install each service from a git URL, outside the checkout, and let it do its job
 test-install:

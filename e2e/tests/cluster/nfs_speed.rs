@@ -30,21 +30,28 @@ fn the_fixer_and_chown_on_an_nfs_mount() {
     let mut pod = on_nfs_node(pod("default/speed", "speed")).with(json!({"spec": {"securityContext": null}}));
     pod["spec"]["containers"][0]["image"] = "localhost/gnu:test".into();
 
-    progress(&format!("\nSeconds for {} files, each command in a pod of its own:", FOLDERS * FILES));
-    let (chown, fix) =
-        ("/usr/bin/chown -R ID:ID /data", "/volume-init-webhook fix --uid=ID --gid=ID --recursive=always /data");
-    for round in 0..2 {
-        for (what, command, id) in [
-            ("chown -R", chown, 1),
-            ("fix", fix, 2),
-            ("chown -R, already right", chown, 2),
-            ("fix, already right", fix, 2),
-        ] {
-            let id = 10 * round + id;
-            let (_, output) =
-                run(pod.clone(), &format!("/bin/busybox time -f %e {}", command.replace("ID", &id.to_string())));
-            assert_eq!(fs::metadata(format!("{root}/0/0")).unwrap().uid(), id, "{output}");
-            progress(&format!("  {what}: {}", output.lines().last().unwrap()));
-        }
-    }
+    let chown = "/usr/bin/chown -R ID:ID /data";
+    let fix = "/volume-init-webhook fix --uid=ID --gid=ID --recursive=always /data";
+    let commands = [chown, &format!("{fix} --workers=1"), fix];
+    // Each command gets a pod, and so a mount, of its own: the client's caches start empty.
+    let time = |command: &str, id: u32| {
+        let script = format!("/bin/busybox time -f %e {}", command.replace("ID", &id.to_string()));
+        let (_, output) = run(pod.clone(), &script);
+        let last = fs::metadata(format!("{root}/{}/{}", FOLDERS - 1, FILES - 1)).unwrap();
+        assert_eq!(last.uid(), id, "{output}");
+        output.lines().last().unwrap().parse::<f64>().expect(&output)
+    };
+    let median = |mut times: [f64; 3]| {
+        times.sort_by(f64::total_cmp);
+        format!("{:.2} s", times[1])
+    };
+    let wrong = commands.map(|command| median([1, 2, 3].map(|id| time(command, id))));
+    let right = commands.map(|command| median([3, 3, 3].map(|id| time(command, id))));
+    progress(&format!(
+        "\n| {} files | `chown -R` | Fixer, one worker | Fixer |\n|---|---|---|---|\n\
+         | Every file wrong | {} |\n| Already right | {} |",
+        FOLDERS * FILES,
+        wrong.join(" | "),
+        right.join(" | ")
+    ));
 }
