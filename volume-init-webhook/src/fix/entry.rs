@@ -33,7 +33,9 @@ impl Entry {
     }
 
     pub fn at(folder: impl AsFd, name: &CStr) -> io::Result<Self> {
-        let flags = AtFlags::SYMLINK_NOFOLLOW | AtFlags::NO_AUTOMOUNT | AtFlags::EMPTY_PATH;
+        let mut flags = AtFlags::SYMLINK_NOFOLLOW | AtFlags::NO_AUTOMOUNT;
+        // With this flag, the kernel fetches the start of the name once more.
+        flags.set(AtFlags::EMPTY_PATH, name.is_empty());
         let fields = StatxFlags::TYPE | StatxFlags::MODE | StatxFlags::UID | StatxFlags::GID | StatxFlags::INO;
         let stat = fs::statx(folder, name, flags, fields)?;
         Ok(Self {

@@ -4,6 +4,7 @@
 //! the others only while their short queue has room, so neither width nor depth makes the work pile up.
 
 use std::{
+    cmp::Reverse,
     collections::VecDeque,
     ffi::{CStr, CString},
     mem::MaybeUninit,
@@ -41,7 +42,8 @@ pub struct Walk<'a> {
 struct Level {
     folder: Option<Arc<OwnedFd>>,
     inode: u64,
-    names: Vec<CString>,
+    /// With their inode numbers. The last comes first.
+    names: Vec<(u64, CString)>,
     /// Where reading goes on, or `None` if nothing more is to be read.
     position: Option<u64>,
 }
@@ -115,7 +117,7 @@ impl Walk<'_> {
         let mut levels = vec![start];
         while let Some(level) = levels.last_mut().filter(|_| !self.report.is_hopeless()) {
             let Some(folder) = level.folder.clone() else { return };
-            if let Some(name) = level.names.pop() {
+            if let Some((_, name)) = level.names.pop() {
                 if let Some(below) = self.visit(&folder, &name).and_then(|below| shared.offer(below)) {
                     levels.push(below);
                     if let Some(far) = levels.iter_mut().rev().nth(OPEN_LEVELS) {
@@ -151,13 +153,15 @@ impl Walk<'_> {
         while let Some(entry) = entries.next().transpose()? {
             let (name, next) = (entry.file_name(), entry.next_entry_cookie());
             if name != c"." && name != c".." && !self.exclude.iter().any(|excluded| **excluded == *name) {
-                level.names.push(name.to_owned());
+                level.names.push((entry.ino(), name.to_owned()));
             }
             if entries.is_buffer_empty() {
                 level.position = Some(next);
                 break;
             }
         }
+        // Names come in the order of their hashes. Inodes with near numbers lie together, on disk and in memory.
+        level.names.sort_unstable_by_key(|(inode, _)| Reverse(*inode));
         Ok(())
     }
 
