@@ -15,8 +15,9 @@ use e2e::{
 };
 use serde_json::json;
 
-use crate::measure::{self, Arrivals, amount, at_once, create, ratio};
+use crate::measure::{self, Arrivals, amount, at_once, create, median, ratio};
 
+const STARTS: u32 = 7;
 const CHANGES: u32 = 200;
 
 fn disk(number: u32) -> serde_json::Value {
@@ -26,12 +27,12 @@ fn disk(number: u32) -> serde_json::Value {
 }
 
 /// The services themselves make the NFS PVs and the records.
-fn grow(cluster: &Cluster, from: u32, to: u32) -> [Running; 2] {
-    progress(&format!("Growing to {to} claims and disks"));
+fn grow(cluster: &Cluster, size: u32) -> [Running; 2] {
+    progress(&format!("Growing to {size} claims and disks"));
     let bound = Arrivals::new(cluster, CLAIM, |claim| claim["status"]["phase"] == "Bound");
     let recorded = Arrivals::new(cluster, RECORD, |_| true);
     let services = [NFS, KEEPER].map(|service| cluster.run(service, &[]));
-    at_once(from..to, async |number| {
+    at_once(0..size, async |number| {
         // With a volumeName, Kubernetes does not search all PVs for each claim.
         let claim = nfs_claim(
             &format!("default/data-{number}"),
@@ -40,8 +41,8 @@ fn grow(cluster: &Cluster, from: u32, to: u32) -> [Running; 2] {
         create(cluster, &claim.with(json!({"spec": {"volumeName": format!("pvc-{number:036}")}}))).await;
         create(cluster, &disk(number)).await;
     });
-    bound.after(to);
-    recorded.after(to);
+    bound.after(size);
+    recorded.after(size);
     services
 }
 
@@ -54,47 +55,60 @@ fn rest(service: &Running) -> f64 {
     })
 }
 
-/// CPU seconds to start, CPU milliseconds for one changed object, and peak megabytes after a second list.
-fn observe(cluster: &Cluster, service: &str, round: u32) -> [f64; 3] {
-    let proxy = Proxy::start(cluster, service);
-    let launch = || cluster.launch(service, &proxy.kubeconfig, &[]).ready();
-    let mut starts: Vec<_> = (0..4).map(|_| rest(&launch())).collect();
-    let running = launch();
-    let start = rest(&running);
-    starts.push(start);
-    for number in 0..CHANGES {
-        if service == KEEPER {
-            cluster.label(VOLUME, name(&disk(number)), &json!({"round": round.to_string()}));
-        } else {
-            let options = format!("timeo={round}{}", service.len());
-            cluster.annotate(CLAIM, &format!("default/data-{number}"), &annotation("mount-options"), options);
-        }
-        std::thread::sleep(measure::PAUSE / 3);
+/// Changes one object that the service watches.
+fn change(cluster: &Cluster, service: &str, number: u32) {
+    if service == KEEPER {
+        cluster.label(VOLUME, name(&disk(number)), &json!({"changed": "yes"}));
+    } else {
+        let options = format!("timeo={}", service.len());
+        cluster.annotate(CLAIM, &format!("default/data-{number}"), &annotation("mount-options"), options);
     }
-    let change = (rest(&running) - start) * 1000.0 / f64::from(CHANGES);
-    proxy.end_watches(true);
-    rest(&running);
-    assert!(running.log().contains("listing again"));
-    [measure::median(starts), change, running.peak_memory()]
+    std::thread::sleep(measure::PAUSE / 3);
+}
+
+/// The small and the large cluster take turns, because a shared machine's speed drifts from minute to minute.
+fn compare(clusters: &[Cluster; 2], service: &str) {
+    let proxies = clusters.each_ref().map(|cluster| Proxy::start(cluster, service));
+    let start = |size: usize| {
+        let running = clusters[size].launch(service, &proxies[size].kubeconfig, &[]).ready();
+        (rest(&running), running)
+    };
+    let (small, large) = (0..STARTS).map(|_| (start(0).0, start(1).0)).unzip();
+    ratio(&format!("{service}: CPU to start, 1,000 and 10,000"), "s", median(small), median(large), 10.0);
+
+    let started = [0, 1].map(start);
+    for number in 0..CHANGES {
+        for cluster in clusters {
+            change(cluster, service, number);
+        }
+    }
+    let [small, large] =
+        started.each_ref().map(|(before, running)| (rest(running) - before) * 1000.0 / f64::from(CHANGES));
+    ratio(&format!("{service}: CPU for one change, 1,000 and 10,000"), "ms", small, large, 1.25);
+
+    let [small, large] = [0, 1].map(|size| {
+        let (_, running) = &started[size];
+        proxies[size].end_watches(true);
+        rest(running);
+        assert!(running.log().contains("listing again"));
+        running.peak_memory()
+    });
+    ratio(&format!("{service}: peak memory, 1,000 and 10,000"), "MB", small, large, 10.0);
+    amount(&format!("{service}: peak memory at 10,000, after a relist"), " MB", large, 40.0);
 }
 
 pub fn run() {
-    let cluster = measure::cluster("all", &[]);
+    let clusters = [(); 2].map(|()| measure::cluster("all", &[]));
     for service in SERVICES {
-        let running = cluster.run(service, &[]);
+        let running = clusters[0].run(service, &[]);
         rest(&running);
         amount(&format!("{service}: peak memory, idle"), " MB", running.peak_memory(), 15.0);
     }
-    drop(grow(&cluster, 0, 1000));
-    let small = SERVICES.map(|service| observe(&cluster, service, 1));
-    for (service, running) in [NFS, KEEPER].into_iter().zip(grow(&cluster, 1000, 10_000)) {
+    drop(grow(&clusters[0], 1000));
+    for (service, running) in [NFS, KEEPER].into_iter().zip(grow(&clusters[1], 10_000)) {
         amount(&format!("{service}: peak memory while growing to 10,000"), " MB", running.peak_memory(), 40.0);
     }
-    for (service, small) in SERVICES.into_iter().zip(small) {
-        let large = observe(&cluster, service, 2);
-        amount(&format!("{service}: peak memory at 10,000, after a relist"), " MB", large[2], 40.0);
-        ratio(&format!("{service}: peak memory, 1,000 and 10,000"), "MB", small[2], large[2], 10.0);
-        ratio(&format!("{service}: CPU to start, 1,000 and 10,000"), "s", small[0], large[0], 10.0);
-        ratio(&format!("{service}: CPU for one change, 1,000 and 10,000"), "ms", small[1], large[1], 1.25);
+    for service in SERVICES {
+        compare(&clusters, service);
     }
 }
