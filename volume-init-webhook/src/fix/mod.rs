@@ -2,6 +2,7 @@
 //!
 //! It runs as root among a tenant's files, so every step goes by directory descriptor and follows no symlink.
 
+mod batch;
 mod entry;
 mod report;
 #[cfg(test)]
@@ -133,6 +134,7 @@ fn fix(arguments: &Arguments) -> Result<String, String> {
     if !(is_marker && report.has_failures()) {
         report.note(&folder, c".", goal.apply(folder.as_fd(), c".", &top));
     }
+    report.count(1);
     report.finish(&path)
 }
 
@@ -144,6 +146,7 @@ fn fix_sub_path(walk: &walk::Walk, top: &OwnedFd, path: &str, make: Option<u32>)
         if walk.exclude.contains(&name) {
             return;
         }
+        walk.report.count(1);
         match make.map(|mode| fs::mkdirat(parent, &name, Mode::from_raw_mode(mode))) {
             None | Some(Ok(()) | Err(Errno::EXIST)) => {}
             Some(Err(errno)) => return walk.report.note(parent, &name, Err(("make", errno))),

@@ -30,9 +30,12 @@ pub struct Report {
 }
 
 impl Report {
+    pub fn count(&self, checked: u64) {
+        self.checked.fetch_add(checked, Relaxed);
+    }
+
     /// Takes the outcome for one entry: whether it was written to, or how that failed.
     pub fn note(&self, folder: &OwnedFd, name: &CStr, outcome: Result<bool, Failure>) {
-        self.checked.fetch_add(1, Relaxed);
         match outcome {
             Ok(true) => drop(self.changed.fetch_add(1, Relaxed)),
             // Other pods may be using the volume, and deleting or replacing entries.

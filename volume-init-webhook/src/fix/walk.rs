@@ -4,10 +4,8 @@
 //! the others only while their short queue has room, so neither width nor depth makes the work pile up.
 
 use std::{
-    cmp::Reverse,
     collections::VecDeque,
     ffi::{CStr, CString},
-    mem::MaybeUninit,
     os::fd::{AsFd, OwnedFd},
     sync::{Arc, Condvar, Mutex, PoisonError, mpsc},
     thread,
@@ -16,17 +14,16 @@ use std::{
 
 use common::lock;
 use rustix::{
-    fs::{self, Mode, OFlags, RawDir, SeekFrom},
+    fs::{self, Mode, OFlags, SeekFrom},
     io::{self, Errno},
 };
 
 use super::{
+    batch::Batch,
     entry::{Entry, Goal},
     report::Report,
 };
 
-/// Bytes of directory entries in one batch: about a hundred names.
-const BATCH: usize = 4096;
 /// A worker keeps this many of the folders above it open. The others are opened again through `..`.
 const OPEN_LEVELS: usize = 8;
 const PROGRESS: Duration = Duration::from_secs(10);
@@ -42,15 +39,14 @@ pub struct Walk<'a> {
 struct Level {
     folder: Option<Arc<OwnedFd>>,
     inode: u64,
-    /// With their inode numbers. The last comes first.
-    names: Vec<(u64, CString)>,
+    names: Batch,
     /// Where reading goes on, or `None` if nothing more is to be read.
     position: Option<u64>,
 }
 
 impl Level {
     fn new(folder: OwnedFd, entry: &Entry) -> Self {
-        Self { folder: Some(Arc::new(folder)), inode: entry.inode, names: Vec::new(), position: Some(0) }
+        Self { folder: Some(Arc::new(folder)), inode: entry.inode, names: Batch::default(), position: Some(0) }
     }
 }
 
@@ -114,20 +110,23 @@ impl Walk<'_> {
     }
 
     fn descend(&self, start: Level, shared: &Shared) {
-        let mut levels = vec![start];
+        // Counting each entry in the report would pass its cache line from core to core.
+        let (mut levels, mut visited) = (vec![start], 0);
         while let Some(level) = levels.last_mut().filter(|_| !self.report.is_hopeless()) {
-            let Some(folder) = level.folder.clone() else { return };
-            if let Some((_, name)) = level.names.pop() {
-                if let Some(below) = self.visit(&folder, &name).and_then(|below| shared.offer(below)) {
+            let Some(folder) = level.folder.clone() else { break };
+            if let Some(name) = level.names.pop() {
+                visited += 1;
+                if let Some(below) = self.visit(&folder, name).and_then(|below| shared.offer(below)) {
                     levels.push(below);
                     if let Some(far) = levels.iter_mut().rev().nth(OPEN_LEVELS) {
                         far.folder = None;
-                        far.names.shrink_to_fit();
                     }
                 }
-            } else if level.position.is_some() {
-                if let Err(errno) = self.read(&folder, level) {
-                    self.report.note(&folder, c".", Err(("read", errno)));
+            } else if level.position.take().is_some() {
+                self.report.count(std::mem::take(&mut visited));
+                match Batch::read(&folder, |name| !self.exclude.iter().any(|excluded| **excluded == *name)) {
+                    Ok(read) => (level.names, level.position) = read,
+                    Err(errno) => self.report.note(&folder, c".", Err(("read", errno))),
                 }
                 // A short batch is the folder's last, and not worth another thread's waking.
                 if level.names.len() >= 8 {
@@ -144,25 +143,7 @@ impl Walk<'_> {
                 }
             }
         }
-    }
-
-    fn read(&self, folder: &OwnedFd, level: &mut Level) -> io::Result<()> {
-        let mut buffer = [MaybeUninit::uninit(); BATCH];
-        let mut entries = RawDir::new(folder, &mut buffer);
-        level.position = None;
-        while let Some(entry) = entries.next().transpose()? {
-            let (name, next) = (entry.file_name(), entry.next_entry_cookie());
-            if name != c"." && name != c".." && !self.exclude.iter().any(|excluded| **excluded == *name) {
-                level.names.push((entry.ino(), name.to_owned()));
-            }
-            if entries.is_buffer_empty() {
-                level.position = Some(next);
-                break;
-            }
-        }
-        // Names come in the order of their hashes. Inodes with near numbers lie together, on disk and in memory.
-        level.names.sort_unstable_by_key(|(inode, _)| Reverse(*inode));
-        Ok(())
+        self.report.count(visited);
     }
 
     /// If the folder below was moved meanwhile, `..` is some other folder, perhaps outside the volume.
