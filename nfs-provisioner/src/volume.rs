@@ -1,5 +1,7 @@
 //! A PV, trimmed to what decisions read.
 
+use std::collections::BTreeMap;
+
 use common::{
     cache::{self, Key},
     labels::{Labels, Map},
@@ -7,7 +9,10 @@ use common::{
     quantity::Size,
     text,
 };
-use k8s_openapi::api::core::v1::{PersistentVolumeSpec, PersistentVolumeStatus};
+use k8s_openapi::{
+    api::core::v1::{NFSVolumeSource, ObjectReference, PersistentVolumeStatus},
+    apimachinery::pkg::api::resource::Quantity,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -155,7 +160,21 @@ impl Managed {
     }
 }
 
-pub type VolumeObject = Lean<PersistentVolumeSpec, PersistentVolumeStatus>;
+pub type VolumeObject = Lean<Spec, PersistentVolumeStatus>;
+
+/// The whole spec has room for every kind of storage, and is costly to parse and to move.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Spec {
+    nfs: Option<NFSVolumeSource>,
+    claim_ref: Option<ObjectReference>,
+    capacity: Option<BTreeMap<String, Quantity>>,
+    access_modes: Option<Vec<String>>,
+    mount_options: Option<Vec<String>>,
+    volume_mode: Option<String>,
+    storage_class_name: Option<String>,
+    persistent_volume_reclaim_policy: Option<String>,
+}
 
 impl From<VolumeObject> for Volume {
     fn from(VolumeObject { mut metadata, spec, status, .. }: VolumeObject) -> Self {
