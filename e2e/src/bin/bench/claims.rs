@@ -30,10 +30,10 @@ pub fn run() {
     let cluster = measure::cluster(NFS, &[]);
     let (arrivals, mut times) = (bound(&cluster), [Vec::new(), Vec::new()]);
     // Short rounds in turn, so that both sides meet the same number of PVs and the same noise.
-    for round in 0..10 {
+    for round in 0..20 {
         let by_hand = round % 2 == 0;
         let _service = (!by_hand).then(|| cluster.run(NFS, &[]));
-        for number in round * 40..(round + 1) * 40 {
+        for number in round * 20..(round + 1) * 20 {
             sleep(PAUSE);
             let start = Instant::now();
             RUNTIME.block_on(ask(&cluster, number, by_hand));
