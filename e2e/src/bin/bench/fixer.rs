@@ -1,18 +1,34 @@
 //! The fixer on 100,000 files in the temporary folder. The baseline is GNU `chown -R`.
 
-use std::{fs, process::Command, time::Instant};
+use std::{fs, path::PathBuf, process::Command, thread, time::Instant};
 
 use e2e::{WEBHOOK, tools};
 
 use crate::measure::{median, milliseconds, ratio};
+
+/// The least that any program must do: list each folder and look at each entry, on all cores. It starts no process.
+fn only_look(folders: &[PathBuf]) -> f64 {
+    let start = Instant::now();
+    thread::scope(|scope| {
+        for share in folders.chunks(folders.len().div_ceil(thread::available_parallelism().unwrap().get())) {
+            scope.spawn(move || {
+                for entry in share.iter().flat_map(|folder| fs::read_dir(folder).unwrap()) {
+                    entry.unwrap().metadata().unwrap();
+                }
+            });
+        }
+    });
+    milliseconds(start.elapsed())
+}
 
 pub fn run() {
     if !rustix::process::geteuid().is_root() {
         return println!("| Fixer on 100,000 files | | not measured: only root can give files away | | | |");
     }
     let top = tempfile::tempdir().unwrap();
-    for folder in (0..1000).map(|number| top.path().join(format!("{}/{number}", number / 50))) {
-        fs::create_dir_all(&folder).unwrap();
+    let folders: Vec<_> = (0..1000).map(|number| top.path().join(format!("{}/{number}", number / 50))).collect();
+    for folder in &folders {
+        fs::create_dir_all(folder).unwrap();
         for file in 0..100 {
             fs::write(folder.join(format!("file-{file}")), "").unwrap();
         }
@@ -32,4 +48,7 @@ pub fn run() {
     ratio("Fixer on 100,000 files", "ms", median(baseline), median(ours), 1.0 / 1.2);
     let (baseline, ours) = (0..15).map(|_| (chown(2), fix(2))).unzip();
     ratio("Fixer on 100,000 files that are right", "ms", median(baseline), median(ours), 1.0 / 3.0);
+    let (floor, ours) = (0..15).map(|_| (only_look(&folders), fix(2))).unzip();
+    let (floor, ours) = (median(floor), median(ours));
+    println!("| The same, against a bare loop of `statx` | {floor:.2} ms | {ours:.2} ms | {:.2} | | |", ours / floor);
 }
