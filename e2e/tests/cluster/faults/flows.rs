@@ -6,7 +6,8 @@ use e2e::{
     cluster::Cluster,
     local::local_volume,
     objects::{
-        CLAIM, NODE, RECORD, RULE, SECRET, VOLUME, With, annotation, claim, example, nfs_claim, nfs_volume, object,
+        CLAIM, CONFIGURATION, NODE, RECORD, RULE, SECRET, VOLUME, With, annotation, claim, example, nfs_claim,
+        nfs_volume, object,
     },
     until,
 };
@@ -198,8 +199,15 @@ fn first_certificate(run: &Run) {
     trusted(run);
 }
 
+/// In the middle of it, the configuration is installed anew, without a CA.
 fn renewal(run: &Run) {
     run.wait(SECRET, CERTIFICATE, "hold a next pair", |secret| secret["data"]["next.crt"].is_string());
-    run.replacing(|| drop(run.wait(SECRET, CERTIFICATE, "serve it", |secret| secret["data"]["next.crt"].is_null())));
+    run.replacing(|| {
+        let mut configuration = run.get(CONFIGURATION, WEBHOOK);
+        configuration["webhooks"][0]["clientConfig"]["caBundle"].take();
+        run.delete(CONFIGURATION, WEBHOOK);
+        run.create(&configuration.with(json!({"metadata": {"resourceVersion": null}})));
+        run.wait(SECRET, CERTIFICATE, "serve it", |secret| secret["data"]["next.crt"].is_null());
+    });
     trusted(run);
 }
