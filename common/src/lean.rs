@@ -1,7 +1,7 @@
 //! Objects read without their `managedFields`, or with only the part of them that a service asks for.
 //!
-//! They are most of an object, and most of the cost of reading it. A client may also put any time and any nesting
-//! there. One value that our parser cannot hold would fail a whole list, and so stop a service for everybody.
+//! They are costly to read, and a client may put any time and any nesting there. One value that our parser cannot
+//! hold would fail a whole list, and so stop a service for everybody.
 
 use std::borrow::Cow;
 

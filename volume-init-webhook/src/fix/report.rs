@@ -60,7 +60,9 @@ impl Report {
     }
 
     pub fn progress(&self) -> String {
-        format!("checked {} entries, changed {}", self.checked.load(Relaxed), self.changed.load(Relaxed))
+        // Workers report what they checked only after each batch.
+        let changed = self.changed.load(Relaxed);
+        format!("checked {} entries, changed {changed}", self.checked.load(Relaxed).max(changed))
     }
 
     pub fn finish(&self, path: &Path) -> Result<String, String> {
