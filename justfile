@@ -59,3 +59,7 @@ bench-nfs milliseconds="0":
 # Install each service from a git URL, outside the checkout, and let it do its job
 test-install:
     cargo test --workspace --test cluster install:: -- --ignored --nocapture
+
+# Let release 0.1.0 store its objects, then upgrade to this checkout
+test-upgrade:
+    cargo test --workspace --test cluster release::upgrade -- --ignored --nocapture

@@ -6,6 +6,7 @@ use std::{
 };
 
 use base64::prelude::*;
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::{
@@ -119,6 +120,12 @@ impl Running {
         self.wait_for_log("serving metrics");
         until("readiness", || self.probe("/readyz"), |(status, _)| *status == 200);
         self
+    }
+
+    /// Ends it as kubelet would. It first works off its queue and sends its Events.
+    pub fn stop(mut self) {
+        self.signal(Signal::TERM);
+        assert!(self.wait().success());
     }
 
     #[track_caller]

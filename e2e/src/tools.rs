@@ -1,6 +1,7 @@
 //! Finds, installs or builds the programs that a run needs.
 
 use std::{
+    collections::BTreeMap,
     env,
     fs::{self, File},
     io::Write,
@@ -8,6 +9,8 @@ use std::{
     process::{Command, Stdio},
     sync::LazyLock,
 };
+
+use serde_json::Value;
 
 const PINNED: &str = "1.34.3";
 const PROGRAMS: [&str; 5] = ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"];
@@ -45,6 +48,16 @@ pub fn kubernetes(program: &str) -> PathBuf {
     }
 }
 
+/// The folder for what outlasts a run, and a lock that keeps other runs out of it.
+fn cache() -> Result<(PathBuf, File), String> {
+    let cache = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".cache")));
+    let cache = cache.ok_or("set HOME or XDG_CACHE_HOME")?.join("pvkit");
+    let lock = fs::create_dir_all(&cache).and_then(|()| File::create(cache.join("lock")));
+    let lock = lock.and_then(|file| file.lock().map(|()| file));
+    let lock = lock.map_err(|error| format!("{}: {error}", cache.display()))?;
+    Ok((cache, lock))
+}
+
 /// The folder with the programs, or `None` if those on `PATH` will do.
 fn install() -> Result<Option<PathBuf>, String> {
     let version = env::var("KUBERNETES_VERSION").unwrap_or_else(|_| PINNED.into());
@@ -53,11 +66,7 @@ fn install() -> Result<Option<PathBuf>, String> {
     {
         return Ok(None);
     }
-    let cache = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".cache")));
-    let cache = cache.ok_or("set HOME or XDG_CACHE_HOME")?.join("pvkit");
-    let lock = fs::create_dir_all(&cache).and_then(|()| File::create(cache.join("lock")));
-    let _lock =
-        lock.and_then(|file| file.lock().map(|()| file)).map_err(|error| format!("{}: {error}", cache.display()))?;
+    let (cache, _lock) = cache()?;
     let prefix = cache.join(format!("kubernetes-{version}"));
     let complete = prefix.join("complete");
     if !complete.exists() {
@@ -107,4 +116,53 @@ pub fn binary(service: &str) -> PathBuf {
         folder.to_owned()
     });
     BUILT.join(service)
+}
+
+/// The files of an earlier commit, with its three programs in `bin`. They are built once, and then cached.
+pub fn release(commit: &str) -> PathBuf {
+    let folder = cache().unwrap().0.join(format!("release-{commit}"));
+    if folder.join("bin").exists() {
+        return folder;
+    }
+    progress(&format!("Building the commit {commit} in {}", folder.display()));
+    fs::create_dir_all(&folder).unwrap();
+    let run =
+        |program: &str, arguments: &[&str]| output(Command::new(program).args(arguments).current_dir(&folder), "");
+    let archive = folder.join("source.tar");
+    output(Command::new("git").current_dir(repository()).args(["archive", commit, "--output"]).arg(archive), "")
+        .unwrap();
+    run("tar", &["-xf", "source.tar"]).unwrap();
+    run("cargo", &["build", "--locked", "--workspace", "--exclude=e2e", "--target-dir=target"]).unwrap();
+    fs::create_dir_all(folder.join("built")).unwrap();
+    for service in crate::SERVICES {
+        fs::copy(folder.join("target/debug").join(service), folder.join("built").join(service)).unwrap();
+    }
+    fs::rename(folder.join("built"), folder.join("bin")).unwrap();
+    fs::remove_dir_all(folder.join("target")).unwrap();
+    folder
+}
+
+/// The objects that kustomize makes of a folder.
+pub fn kustomize(folder: &str) -> Vec<Value> {
+    let text = output(Command::new(kubernetes("kubectl")).current_dir(repository()).args(["kustomize", folder]), "");
+    common::yaml::read(&text.unwrap()).unwrap()
+}
+
+/// A crate's code without its tests, by each file's path below `src`.
+pub fn sources(folder: &str) -> BTreeMap<PathBuf, String> {
+    let root = repository().join(folder).join("src");
+    let (mut sources, mut left) = (BTreeMap::new(), vec![root.clone()]);
+    while let Some(path) = left.pop() {
+        if path.file_stem().is_some_and(|stem| stem == "tests") {
+            continue;
+        }
+        if path.is_dir() {
+            left.extend(fs::read_dir(path).unwrap().map(|entry| entry.unwrap().path()));
+            continue;
+        }
+        let text = fs::read_to_string(&path).unwrap();
+        let code = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
+        sources.insert(path.strip_prefix(&root).unwrap().to_owned(), code.to_owned());
+    }
+    sources
 }

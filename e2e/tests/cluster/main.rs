@@ -10,4 +10,5 @@ mod nfs;
 mod nfs_speed;
 mod node;
 mod operating;
+mod release;
 mod webhook;

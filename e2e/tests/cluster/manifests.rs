@@ -25,10 +25,6 @@ pub fn stand_in_crd(kind: Kind, scope: &str) -> Value {
     )
 }
 
-fn render(cluster: &Cluster, folder: &str) -> Vec<Value> {
-    common::yaml::read(&cluster.kubectl(&["kustomize", folder], "").unwrap()).unwrap()
-}
-
 fn script(cluster: &Cluster, arguments: &[&str]) -> String {
     let path =
         format!("{}:{}", tools::kubernetes("kubectl").parent().unwrap().display(), std::env::var("PATH").unwrap());
@@ -51,8 +47,8 @@ fn the_api_server_accepts_every_component_and_every_pod_passes_restricted() {
     }
     cluster.install("manifests/overlays/all");
     cluster.namespace("strict", &json!({"pod-security.kubernetes.io/enforce": "restricted"}));
-    let plain = render(&cluster, "manifests/overlays/all");
-    assert_eq!(plain, render(&cluster, "manifests/overlays/all"));
+    let plain = tools::kustomize("manifests/overlays/all");
+    assert_eq!(plain, tools::kustomize("manifests/overlays/all"));
 
     let cases: [(&str, &[&str], &str); 8] = [
         (NFS, &["high-availability"], "PodDisruptionBudget"),
@@ -69,7 +65,7 @@ fn the_api_server_accepts_every_component_and_every_pod_passes_restricted() {
     every.sort_by_key(|component| *component == "fail-closed");
     for (overlay, components, mark) in cases.into_iter().chain([("all", &every[..], "PodMonitor")]) {
         let folder = cluster.sandbox.overlay(overlay, components, "");
-        let objects = render(&cluster, &folder);
+        let objects = tools::kustomize(&folder);
         assert!(json!(objects).to_string().contains(mark) && !json!(plain).to_string().contains(mark), "{mark}");
         cluster.kubectl(&["apply", "--dry-run=server", "--validate=strict", "-k", &folder], "").unwrap();
         for deployment in objects.iter().filter(|object| object["kind"] == "Deployment") {
@@ -107,7 +103,7 @@ fn a_users_overlay_moves_a_service_and_changes_its_image() {
     let cluster = Cluster::start();
     let more = "namespace: storage\nimages: [{name: localhost/pvkit/volume-init-webhook, newName: registry.example/hook, newTag: v9}]";
     for components in [&["cert-manager", "prometheus"][..], &["high-availability", "network-policy"]] {
-        let rendered = json!(render(&cluster, &cluster.sandbox.overlay(WEBHOOK, components, more))).to_string();
+        let rendered = json!(tools::kustomize(&cluster.sandbox.overlay(WEBHOOK, components, more))).to_string();
         assert!(!rendered.contains("webhook-system") && !rendered.contains("localhost/"), "{components:?}");
         assert_eq!(rendered.matches("registry.example/hook:v9").count(), 2, "the webhook's image and the fixer's");
     }

@@ -12,10 +12,9 @@ use e2e::{
     service::Running,
     tools, until,
 };
-use rustix::process::Signal;
 use serde_json::{Value, json};
 
-fn run(service: &str, arguments: &[&str], variables: &[(&str, &str)]) -> Result<String, String> {
+pub fn run(service: &str, arguments: &[&str], variables: &[(&str, &str)]) -> Result<String, String> {
     let mut command = Command::new(tools::binary(service));
     tools::output(
         command.env_clear().env("KUBECONFIG", "/nonexistent").envs(variables.iter().copied()).args(arguments),
@@ -85,19 +84,17 @@ fn a_steady_cluster_gets_no_writes_not_even_after_a_restart() {
     cluster.refusal(&bad, "CreatePVFailed");
     cluster.wait_for_labels(&disk, &json!({"pin": "yes", "media": "nvme", "node": "node01"}));
     cluster.wait(e2e::objects::RULE, "fast-disks", "count", |rule| rule["status"]["matchedVolumes"] == 1);
-    for mut service in first {
-        service.signal(Signal::TERM);
-        assert!(service.wait().success());
+    for service in first {
+        service.stop();
     }
 
     // A service works off its whole queue before it ends.
     for service in SERVICES {
         let proxy = Proxy::start(&cluster, service);
-        let mut running = cluster.launch(service, &proxy.kubeconfig, &[]).ready();
+        let running = cluster.launch(service, &proxy.kubeconfig, &[]).ready();
         let least = if service == KEEPER { 2 } else { 1 };
         until("a first pass", || running.metric("pvkit_reconcile_duration_seconds_count"), |count| *count >= least);
-        running.signal(Signal::TERM);
-        assert!(running.wait().success());
+        running.stop();
         assert_eq!(proxy.log().writes, [""; 0], "{service}");
     }
 }
@@ -109,7 +106,7 @@ fn one_replica_leads_hands_over_on_sigterm_and_stops_writing_when_cut_off() {
     let leads = |replica: &Running| replica.metric("pvkit_leader") == 1;
     let proxy = Proxy::start(&cluster, NFS);
     // No test waits out this Lease, so only its release can explain a hand-over.
-    let mut first = cluster.run(NFS, &["--leader-elect", "--leader-elect-lease-duration=1h"]);
+    let first = cluster.run(NFS, &["--leader-elect", "--leader-elect-lease-duration=1h"]);
     until("a leader", || leads(&first), |leads| *leads);
     let second =
         cluster.launch(NFS, &proxy.kubeconfig, &["--leader-elect", "--leader-elect-lease-duration=3s"]).ready();
@@ -117,8 +114,7 @@ fn one_replica_leads_hands_over_on_sigterm_and_stops_writing_when_cut_off() {
     cluster.bound("default/a");
     assert_eq!((leads(&second), second.writes()), (false, 0));
 
-    first.signal(Signal::TERM);
-    assert!(first.wait().success());
+    first.stop();
     cluster.create(&nfs_claim("default/b", &[]));
     cluster.bound("default/b");
 

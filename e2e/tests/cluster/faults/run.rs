@@ -18,7 +18,6 @@ use e2e::{
     service::Running,
     until,
 };
-use rustix::process::Signal;
 use serde_json::Value;
 
 use super::{
@@ -200,9 +199,8 @@ impl<'a> Run<'a> {
         // A full list makes the service decide everything once more, and SIGTERM makes it finish that.
         self.proxy.end_watches(true);
         self.settle(QUIET);
-        for mut replica in std::mem::take(&mut *lock(&self.replicas)) {
-            replica.signal(Signal::TERM);
-            assert!(replica.wait().success());
+        for replica in std::mem::take(&mut *lock(&self.replicas)) {
+            replica.stop();
         }
         assert_eq!(self.proxy.log().writes[writes.len()..], [""; 0], "writes after the end");
         let outcome = Outcome {

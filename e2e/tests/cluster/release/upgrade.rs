@@ -1,0 +1,140 @@
+//! Release 0.1.0 stores one of each kind of object, and the checkout takes over from it.
+
+use std::{collections::BTreeMap, path::Path};
+
+use e2e::{
+    KEEPER, SERVICES, WEBHOOK,
+    client::{key, name},
+    cluster::Cluster,
+    local::{labels, local_volume},
+    objects::{
+        CLAIM, INITIALIZER, POLICY, RECORD, RULE, SECRET, VOLUME, With, annotation, example, init_containers,
+        nfs_claim, nfs_volume, object, pod,
+    },
+    proxy::Proxy,
+    tools, until,
+};
+use serde_json::{Value, json};
+
+const RETAIN: (&str, &str) = ("reclaim-policy", "Retain");
+
+fn install(cluster: &Cluster, checkout: &Path) {
+    let folder = format!("install-{}", fastrand::u64(..));
+    let overlay = "resources: [manifests/overlays/all]\ncomponents: [manifests/components/label-admission]";
+    cluster.sandbox.write(&format!("{folder}/kustomization.yaml"), overlay);
+    let folder = cluster.sandbox.folder.join(folder);
+    std::os::unix::fs::symlink(checkout.join("manifests"), folder.join("manifests")).unwrap();
+    cluster.install(folder.to_str().unwrap());
+}
+
+/// Every stored object, whole and with its version.
+fn stored(cluster: &Cluster) -> BTreeMap<String, Value> {
+    let kinds = [CLAIM, VOLUME, POLICY, RECORD, RULE, INITIALIZER, SECRET];
+    let of_kind = |kind| cluster.list(kind, "", "").into_iter().map(move |found| (kind, found));
+    kinds.into_iter().flat_map(of_kind).map(|(kind, found)| (format!("{} {}", kind.name, key(&found)), found)).collect()
+}
+
+/// Leaves PVs that are bound, edited, Released, promised, expiring and hand-written, and a refused claim.
+fn store_nfs_objects(cluster: &Cluster) {
+    cluster.namespace("team", &json!({"tier": "team"}));
+    cluster.create(&example("nfs-export-policy"));
+    cluster.wait(POLICY, "teams", "be judged", |policy| policy["status"].is_object());
+    for (claim, annotations) in [
+        ("team/bound", &[("mount-options", "hard,nfsvers=4.1"), ("nfs-readonly", "true")][..]),
+        ("team/moved", &[]),
+        ("team/released", &[RETAIN, ("pv-name", "released")]),
+        ("team/expiring", &[("retain-for", "30d"), ("pv-name", "expiring")]),
+        ("team/promised", &[RETAIN, ("hand-over-to", "team/heir"), ("pv-name", "promised")]),
+    ] {
+        cluster.create(&nfs_claim(claim, annotations));
+        cluster.bound(claim);
+    }
+    for volume in ["released", "expiring", "promised"] {
+        cluster.delete(CLAIM, &format!("team/{volume}"));
+        cluster.wait_for_phase(VOLUME, volume, "Released");
+    }
+    let moved = cluster.annotate(CLAIM, "team/moved", &annotation("nfs-path"), "/exports/team/elsewhere");
+    cluster.refusal(&moved, "ExportChanged");
+    cluster.refusal(&cluster.create(&nfs_claim("team/refused", &[("nfs-path", "relative")])), "CreatePVFailed");
+
+    let reclaimable = json!({"metadata": {"annotations": {annotation("reclaimable"): "true"}}});
+    cluster.create(&nfs_volume("by-hand", "by-hand").with(reclaimable));
+    cluster.wait_for_phase(VOLUME, "by-hand", "Available");
+    cluster.create(&e2e::objects::claim("team/by-hand", "by-hand"));
+    cluster.bound("team/by-hand");
+    cluster.wait(VOLUME, "by-hand", "know its tenant", |volume| {
+        volume["metadata"]["annotations"]["pvkit.dev/namespace-uid"].is_string()
+    });
+}
+
+/// Leaves a disk with labels of all three owners, one that is absent, and one that is opted out.
+fn store_label_objects(cluster: &Cluster) -> Value {
+    cluster.node("node01", &json!({"pool": "db"}));
+    cluster.create(&example("label-rule"));
+    let disk = local_volume("node01", "nvme0").with(json!({"metadata": {"labels": {"provided": "1"}}}));
+    cluster.provision(&disk);
+    cluster.wait_for_labels(&disk, &json!({"provided": "1", "media": "nvme", "node": "node01"}));
+    cluster.label(VOLUME, name(&disk), &json!({"pin": "yes", "media": null}));
+    cluster.wait_for_record(&disk, &json!({"pin": "yes"}), "Present");
+    cluster.wait(RULE, "fast-disks", "count", |rule| rule["status"]["matchedVolumes"] == 1);
+
+    for (disk, spec) in [("absent", json!({"labels": {"pin": "absent"}})), ("out", json!({"keepLabels": false}))] {
+        cluster.create(&object(
+            RECORD,
+            disk,
+            spec.with(json!({"node": "node01", "path": format!("/mnt/disks/{disk}")})),
+        ));
+    }
+    cluster.provision(&local_volume("node01", "out"));
+    for (record, state) in [("absent", "Absent"), ("out", "Present")] {
+        cluster.wait(RECORD, record, "have its state", |found| found["status"]["state"] == state);
+    }
+    disk
+}
+
+#[test]
+#[ignore = "builds the release: `just test-upgrade`"]
+fn what_the_release_stored_is_whole_after_an_upgrade_and_gets_no_write() {
+    let release = tools::release("b4b974e");
+    let cluster = Cluster::start();
+    install(&cluster, &release);
+    let old = SERVICES.map(|service| {
+        cluster.launch_file(&release.join("bin").join(service), &cluster.identity(service).kubeconfig, &[]).ready()
+    });
+    store_nfs_objects(&cluster);
+    let disk = store_label_objects(&cluster);
+    cluster.use_local_path();
+    cluster.create(&example("own-container"));
+    cluster.wait(INITIALIZER, "welcome", "be judged", |initializer| initializer["status"].is_object());
+    cluster.wait_for_injection(&pod("default/app", "data"));
+    for service in old {
+        service.stop();
+    }
+    let before = stored(&cluster);
+
+    install(&cluster, tools::repository());
+    for service in SERVICES {
+        // A service works off its whole queue before it ends.
+        let proxy = Proxy::start(&cluster, service);
+        let running = cluster.launch(service, &proxy.kubeconfig, &[]).ready();
+        until("a first pass", || running.metric("pvkit_reconcile_duration_seconds_count"), |count| *count > 1);
+        running.stop();
+        assert_eq!(proxy.log().writes, [""; 0], "{service}");
+    }
+    assert_eq!(stored(&cluster), before);
+
+    let trusted = [WEBHOOK, KEEPER].map(|service| cluster.bundle(service));
+    let [_nfs, webhook, keeper] = SERVICES.map(|service| cluster.run(service, &[]));
+    webhook.connect(WEBHOOK, &trusted[0]).unwrap();
+    keeper.connect(KEEPER, &trusted[1]).unwrap();
+    assert_eq!(init_containers(&cluster.wait_for_injection(&pod("default/app", "data"))), ["ownership-vol-data"]);
+
+    cluster.create(&nfs_claim("team/released", &[]));
+    cluster.create(&e2e::objects::claim("team/heir", "nfs-static").with(json!({"spec": {"volumeName": "promised"}})));
+    assert_eq!(name(&cluster.bound("team/released")), "released");
+    assert_eq!(name(&cluster.bound("team/heir")), "promised");
+
+    let had = labels(&before[&format!("PersistentVolume {}", name(&disk))]);
+    cluster.wait_for_labels(&cluster.recreate(&disk), &had);
+    cluster.wait_for_labels(&cluster.provision(&local_volume("node01", "absent")), &json!({"pin": "absent"}));
+}
