@@ -1,24 +1,9 @@
 //! What two or more pvkit services need, and nothing of their domains.
 
 pub mod admission;
-pub mod api;
-pub mod cache;
-pub mod condition;
-pub mod crd;
-pub mod events;
-pub mod labels;
-mod leader;
-pub mod lean;
-mod listener;
-pub mod metrics;
-mod probes;
-pub mod quantity;
-pub mod queue;
-pub mod service;
-pub mod settings;
-pub mod text;
-pub mod watch;
-pub mod yaml;
+pub mod cluster;
+pub mod serve;
+pub mod values;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

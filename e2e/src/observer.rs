@@ -1,6 +1,6 @@
 //! A watch of the test's own, which sees also the states that last only a moment.
 
-use common::api::Kind;
+use common::cluster::api::Kind;
 use futures::StreamExt;
 use kube::{
     Api,
@@ -20,7 +20,7 @@ impl Client {
     pub fn observe(&self, kind: Kind, mut see: impl FnMut(Value, bool) + Send + 'static) -> DropGuard {
         let objects = Api::<DynamicObject>::all_with(
             self.raw.clone(),
-            &<ApiResource as common::watch::Described>::describe(kind),
+            &<ApiResource as common::cluster::watch::Described>::describe(kind),
         );
         let (stop, (listed, wait)) = (CancellationToken::new(), std::sync::mpsc::channel());
         RUNTIME.spawn(stop.clone().run_until_cancelled_owned(async move {

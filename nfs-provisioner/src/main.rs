@@ -1,22 +1,14 @@
 //! Binds existing NFS exports to annotated claims. It never contacts an NFS server.
 
-mod claim;
-mod controller;
-mod execute;
-mod export;
-mod names;
-mod options;
+mod model;
 mod plan;
-mod policy;
-mod problem;
-mod request;
+mod run;
 mod state;
-mod volume;
 
 use std::process::ExitCode;
 
 use clap::Parser;
-use common::{
+use common::serve::{
     service::{self, Identity},
     settings::{self, Common, Election},
 };
@@ -39,7 +31,7 @@ struct Settings {
 fn main() -> ExitCode {
     let Settings { limits, election, common } = settings::load();
     service::run(&IDENTITY, &common, Some(&election), |service| {
-        controller::spawn(service, limits);
+        run::spawn(service, limits);
         Ok(())
     })
 }

@@ -3,16 +3,16 @@
 use std::sync::Arc;
 
 use common::{
-    cache::{self, Cache, Change, Index, Key},
-    labels::Labels,
-    lean::{ClaimObject, Metadata},
-    text,
-    watch::Event,
+    cluster::{
+        cache::{self, Cache, Change, Index, Key},
+        lean::{ClaimObject, Metadata},
+        watch::Event,
+    },
+    values::{labels::Labels, text},
 };
-
 use kube::core::DynamicObject;
 
-use crate::{
+use crate::model::{
     claim::{Claim, Phase},
     export::Export,
     names,

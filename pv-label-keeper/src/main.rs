@@ -1,22 +1,19 @@
 //! Puts labels back on local PVs that were deleted and created again, and labels disks by rule.
 
-mod controller;
-mod disk;
-mod filter;
-mod object;
+mod model;
 mod plan;
-mod record;
-mod rule;
+mod run;
 mod state;
-mod volume;
 
 use std::process::ExitCode;
 
 use clap::Parser;
 use common::{
     admission::Admission,
-    service::{self, Identity},
-    settings::{self, Common, Election},
+    serve::{
+        service::{self, Identity},
+        settings::{self, Common, Election},
+    },
 };
 
 const NAME: &str = "pv-label-keeper";
@@ -27,7 +24,7 @@ const NAME: &str = "pv-label-keeper";
 #[command(version, after_help = settings::HELP)]
 struct Settings {
     #[command(flatten)]
-    filter: filter::Filter,
+    filter: model::filter::Filter,
     #[command(flatten)]
     election: Election,
     #[command(flatten)]
@@ -39,7 +36,7 @@ struct Settings {
 fn main() -> ExitCode {
     let Settings { filter, election, admission, common } = settings::load();
     service::run(&Identity { name: NAME, reporter: NAME, lease: NAME }, &common, Some(&election), |service| {
-        let controller = controller::spawn(service, filter);
+        let controller = run::spawn(service, filter);
         if admission.is_requested() { admission.serve(service, controller) } else { Ok(()) }
     })
 }

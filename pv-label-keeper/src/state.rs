@@ -6,14 +6,16 @@ use std::{
 };
 
 use common::{
-    cache::{Cache, Change, Index, Key},
-    labels::Labels,
-    lean::Metadata,
-    watch::Event,
+    cluster::{
+        cache::{Cache, Change, Index, Key},
+        lean::Metadata,
+        watch::Event,
+    },
+    values::labels::Labels,
 };
 use kube::core::DynamicObject;
 
-use crate::{
+use crate::model::{
     disk::Disk,
     record::Record,
     rule::Rule,

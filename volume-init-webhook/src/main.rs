@@ -1,22 +1,21 @@
 //! Adds init containers that give a pod's volumes the right owner, mode or contents.
 
-mod decide;
 mod explain;
-mod facts;
 mod fix;
-mod initializer;
-mod pod;
-mod rules;
-mod selector;
-mod webhook;
+mod model;
+mod plan;
+mod run;
+mod state;
 
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use common::{
     admission::Admission,
-    service::{self, Identity},
-    settings::{self, Common},
+    serve::{
+        service::{self, Identity},
+        settings::{self, Common},
+    },
 };
 
 const NAME: &str = "volume-init-webhook";
@@ -28,7 +27,7 @@ struct Settings {
     #[command(subcommand)]
     command: Option<Command>,
     #[command(flatten)]
-    options: decide::Options,
+    options: plan::Options,
     #[command(flatten)]
     admission: Admission,
     #[command(flatten)]
@@ -49,7 +48,7 @@ fn main() -> ExitCode {
         Some(Command::Fix(arguments)) => fix::run(&arguments),
         Some(Command::Explain(arguments)) => explain::run(&arguments),
         None => service::run(&Identity { name: NAME, reporter: NAME, lease: NAME }, &common, None, |service| {
-            admission.serve(service, webhook::spawn(service, options))
+            admission.serve(service, run::spawn(service, options))
         }),
     }
 }

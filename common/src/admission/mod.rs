@@ -13,7 +13,7 @@ use anyhow::bail;
 use clap::Args;
 pub use review::{Mutation, Mutator, Request};
 
-use crate::{listener::Listener, metrics, service::Service, settings};
+use crate::serve::{listener::Listener, metrics, service::Service, settings};
 
 const DEFAULT_PORT: u16 = 9443;
 

@@ -16,12 +16,17 @@ use super::{
     pair::Served,
 };
 use crate::{
-    api::{self, Api, Error, Kind},
-    leader::Leadership,
-    lock, metrics,
-    queue::Queue,
-    service::{Hold, Service},
-    watch,
+    cluster::{
+        api::{self, Api, Error, Kind},
+        leader::Leadership,
+        queue::Queue,
+        watch,
+    },
+    lock,
+    serve::{
+        metrics,
+        service::{Hold, Service},
+    },
 };
 
 const SECRET: Kind = Kind::new("v1", "Secret", "secrets");

@@ -23,7 +23,7 @@ use super::{
     pair::{Served, provider},
     review::{self, Mutation, Mutator},
 };
-use crate::{
+use crate::serve::{
     listener::{Listener, Response, plain, respond},
     metrics,
     service::Service,

@@ -83,7 +83,7 @@ fn the_api_server_accepts_every_component_and_every_pod_passes_restricted() {
 fn every_alert_and_every_warning_has_a_place_in_the_troubleshooting_page() {
     let read = |file: &str| fs::read_to_string(tools::repository().join(file)).unwrap();
     let page = read("docs/troubleshooting.md");
-    let alerts = common::yaml::read(&read("manifests/base/optional/alerts.yaml")).unwrap();
+    let alerts = common::values::yaml::read(&read("manifests/base/optional/alerts.yaml")).unwrap();
     for rule in alerts[0]["spec"]["groups"][0]["rules"].as_array().unwrap() {
         let alert = text(&rule["alert"]);
         assert!(page.contains(&format!("### {alert}\n")), "{alert}");
@@ -92,7 +92,7 @@ fn every_alert_and_every_warning_has_a_place_in_the_troubleshooting_page() {
             format!("docs/troubleshooting.md#{}", alert.to_lowercase())
         );
     }
-    let problems = read("nfs-provisioner/src/problem.rs");
+    let problems = read("nfs-provisioner/src/model/problem.rs");
     let reasons: Vec<_> = problems.lines().filter_map(|line| line.split_once("=> \"")?.1.strip_suffix("\",")).collect();
     assert!(reasons.len() > 10);
     assert_eq!(reasons.iter().find(|reason| !page.contains(&format!("`{reason}`"))), None);

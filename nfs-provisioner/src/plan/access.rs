@@ -1,9 +1,9 @@
 //! Whether a claim may have an export, and what the policies add to it.
 
-use common::events::Note;
+use common::cluster::events::Note;
 
 use super::{Case, Mode};
-use crate::{
+use crate::model::{
     export::Export,
     names::{self, CLASS, PATH, READ_ONLY, SERVER},
     options,

@@ -1,10 +1,10 @@
 //! A claim that has its PV: finishing the bind, and edits afterwards.
 
-use common::events::Note;
+use common::cluster::events::Note;
 use serde_json::{Value, json};
 
 use super::{Case, Held, Plan, Write, patch, terms::Terms};
-use crate::{
+use crate::model::{
     claim,
     names::{self, BOUND_EXPORT, CLASS, HAND_OVER, PATH, READ_ONLY, RECLAIM_POLICY, SERVER},
     problem::Reason::{BoundElsewhere, ExportChanged, HandOverRefused, Unsafe},

@@ -12,14 +12,16 @@ mod tests;
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
-use common::{cache::Key, events::Note};
+use common::cluster::{cache::Key, events::Note};
 use serde_json::{Value, json};
 
 use crate::{
-    claim::{Claim, Phase},
-    names, problem,
+    model::{
+        claim::{Claim, Phase},
+        names, problem,
+        volume::{Managed, Volume},
+    },
     state::{Namespace, State},
-    volume::{Managed, Volume},
 };
 
 #[derive(Args, Clone, Copy, Debug)]

@@ -1,10 +1,10 @@
 //! A claim that has no PV of its own: a new one, an old one, or a refusal.
 
-use common::{events::Note, text::quote};
+use common::{cluster::events::Note, values::text::quote};
 use serde_json::{Value, json};
 
 use super::{Case, Held, Plan, Write};
-use crate::{
+use crate::model::{
     claim::{Claim, Phase},
     export::Export,
     names::{self, PATH},

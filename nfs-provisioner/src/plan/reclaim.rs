@@ -2,11 +2,11 @@
 //!
 //! A PV without a `claimRef` is anybody's, so it is never cleared. It is swapped, in one guarded write.
 
-use common::events::Note;
+use common::cluster::events::Note;
 use serde_json::{Value, json};
 
 use super::{Case, Held, Plan, patch, terms::Terms};
-use crate::{
+use crate::model::{
     claim,
     export::Export,
     names::{self, HAND_OVER},
@@ -49,7 +49,7 @@ impl<'a> Case<'a> {
             return refuse(format!(
                 "is promised to {} by {HAND_OVER}. Wait until that claim takes it, or ask an administrator to remove \
                  the annotation from the PV.",
-                common::text::quote(heir)
+                common::values::text::quote(heir)
             ));
         }
         let in_use = self.world.state.claims.get(&owner.claim).is_some_and(|holder| holder.uid == owner.uid);

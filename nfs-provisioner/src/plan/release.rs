@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use common::events::Note;
+use common::cluster::events::Note;
 use serde_json::{Value, json};
 
 use super::{Held, Plan, World, Write, patch};
-use crate::{
+use crate::model::{
     names, request,
     volume::{Phase, Policy, Previous},
 };

@@ -1,10 +1,10 @@
 //! What a claim's annotations settle on its PV: reclaim policy, mount options, hand-over and expiry.
 
-use common::{events::Note, text::digest};
+use common::{cluster::events::Note, values::text::digest};
 use serde_json::{Value, json};
 
 use super::Case;
-use crate::{
+use crate::model::{
     names::{self, HAND_OVER, MOUNT_OPTIONS, RECLAIM_POLICY},
     options,
     problem::Reason::{HandOverRefused, OptionConflict},

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use common::{events::Note, labels::Map};
+use common::{cluster::events::Note, values::labels::Map};
 use serde_json::{Value, json};
 
 use super::{Plan, World, Write, reading::Reading};
-use crate::{
+use crate::model::{
     record::{self, Record},
     volume::{Choices, MARKER, Marker, OPT_OUT, Volume},
 };

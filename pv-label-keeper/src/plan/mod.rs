@@ -13,11 +13,14 @@ mod tests;
 
 use std::sync::Arc;
 
-use common::{cache::Key, events::Note};
+use common::cluster::{cache::Key, events::Note};
 use serde_json::Value;
 
 use self::reading::Reading;
-use crate::{disk::Disk, filter::Filter, record::Record, state::State, volume::Volume};
+use crate::{
+    model::{disk::Disk, filter::Filter, record::Record, volume::Volume},
+    state::State,
+};
 
 #[derive(Debug)]
 pub enum Write {

@@ -1,8 +1,8 @@
 //! Sorts a PV's labels by whose they are: a person's, a rule's or the provisioner's.
 
-use common::labels::Map;
+use common::values::labels::Map;
 
-use crate::{
+use crate::model::{
     filter::Filter,
     record::{self, Record},
     volume::{Choices, Marker, OPT_OUT, Volume},

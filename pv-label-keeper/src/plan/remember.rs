@@ -1,10 +1,10 @@
 //! Writes to records: a person's change of a PV, and the state of the disk.
 
-use common::cache::{Cache, Key};
+use common::cluster::cache::{Cache, Key};
 use serde_json::{Value, json};
 
 use super::{Plan, Write, reading::Reading};
-use crate::{
+use crate::model::{
     disk::Disk,
     record::{self, RECORD, Record, Seen, Status},
     volume::{Choices, OPT_OUT, Volume},

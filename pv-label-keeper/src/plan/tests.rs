@@ -1,12 +1,12 @@
 //! The plan against a model of one disk's PV and record, with people, the provisioner and crashes acting on it.
 
 use clap::Parser;
-use common::{labels::Map, watch::Event};
+use common::{cluster::watch::Event, values::labels::Map};
 use proptest::{prelude::*, sample::select, test_runner::RngSeed};
 use serde_json::json;
 
 use super::*;
-use crate::volume::{HOSTNAME, MARKER};
+use crate::model::volume::{HOSTNAME, MARKER};
 
 fn event<K: serde::de::DeserializeOwned>(object: &Value) -> Event<K> {
     Event::InitApply(serde_json::from_value(object.clone()).unwrap())

@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::{Context, bail, ensure};
-use common::yaml;
+use common::values::yaml;
 use serde_json::Value;
 
 pub struct Document {

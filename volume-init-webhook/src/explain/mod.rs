@@ -13,14 +13,14 @@ use std::{
 
 use anyhow::{Context, ensure};
 use clap::{Args, ValueEnum};
-use common::{service, yaml};
+use common::{serve::service, values::yaml};
 use serde_json::Value;
 
 use self::{sources::Sources, workload::Workload};
 use crate::{
-    decide::{self, Decision, Options, Outcome},
-    facts::{Caches, Facts},
-    pod::Pod,
+    model::pod::Pod,
+    plan::{self, Decision, Options, Outcome},
+    state::{Caches, Facts},
 };
 
 #[derive(Args)]
@@ -48,7 +48,7 @@ pub struct Arguments {
     fixer_image: String,
     /// As for the webhook
     #[arg(long, value_name = "LEVEL", default_value = "privileged", ignore_case = true)]
-    default_pod_security: decide::Level,
+    default_pod_security: plan::Level,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -86,7 +86,7 @@ async fn explain(arguments: &Arguments) -> anyhow::Result<()> {
         loop {
             let rules = sources.rules();
             let mut facts = Facts::new(&caches, &sources.extra);
-            let decision = decide::decide(&pod, &namespace, &rules, &mut facts, &options);
+            let decision = plan::decide(&pod, &namespace, &rules, &mut facts, &options);
             if let Some(wanted) = facts.wanted.into_iter().find(|wanted| !asked.contains(wanted)) {
                 sources.fetch(&wanted).await?;
                 asked.push(wanted);

@@ -3,15 +3,17 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::{Context, ensure};
-use common::api::{self, Api, CLAIM, NAMESPACE};
+use common::cluster::api::{self, Api, CLAIM, NAMESPACE};
 use kube::core::DynamicObject;
 use serde_json::{Value, json};
 
 use super::{Arguments, input::Document};
 use crate::{
-    facts::{CLASS, Caches, Extra, Facts, WORKSPACE, Wanted},
-    initializer::INITIALIZER,
-    rules::{Rule, Rules},
+    model::{
+        initializer::INITIALIZER,
+        rules::{Rule, Rules},
+    },
+    state::{CLASS, Caches, Extra, Facts, WORKSPACE, Wanted},
 };
 
 pub struct Sources {

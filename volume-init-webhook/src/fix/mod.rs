@@ -17,7 +17,7 @@ use std::{
 };
 
 use clap::Args;
-use common::text;
+use common::values::text;
 use rustix::{
     fs::{self, Mode, OFlags},
     io::Errno,
@@ -27,7 +27,7 @@ use self::{
     entry::{Entry, Goal},
     report::Report,
 };
-use crate::initializer::{OnError, Recursive};
+use crate::model::initializer::{OnError, Recursive};
 
 /// Kubernetes keeps this much of a termination message.
 const LONGEST_MESSAGE: usize = 4096;

@@ -13,7 +13,7 @@ use std::{
     },
 };
 
-use common::text;
+use common::values::text;
 use rustix::io::Errno;
 
 use super::entry::Failure;

@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use common::api::Kind;
+use common::cluster::api::Kind;
 use e2e::{
     RUNTIME,
     client::{Client, collection},

@@ -4,7 +4,7 @@ mod bound;
 mod new_claims;
 mod released;
 
-use common::watch::Event;
+use common::cluster::watch::Event;
 use serde_json::{Value, json};
 
 use super::*;

@@ -1,0 +1,218 @@
+//! Calls to the API server: each has a deadline, few are in flight, and only a leader writes.
+
+use std::{fmt, path::Path, sync::Arc, time::Duration};
+
+use anyhow::Context;
+use hyper::{Method, Request, header::CONTENT_TYPE};
+use kube::{
+    Client, Config,
+    config::{KubeConfigOptions, Kubeconfig},
+    core::ApiResource,
+};
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::{Value, json};
+use tokio::{sync::Semaphore, time::Instant};
+
+use crate::{cluster::leader::Leadership, serve::metrics, values::text};
+
+/// A kind of object. One object is named by a key: `name` or `namespace/name`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Kind {
+    pub api_version: &'static str,
+    pub name: &'static str,
+    pub plural: &'static str,
+}
+
+pub const CLAIM: Kind = Kind::new("v1", "PersistentVolumeClaim", "persistentvolumeclaims");
+pub const VOLUME: Kind = Kind::new("v1", "PersistentVolume", "persistentvolumes");
+pub const NAMESPACE: Kind = Kind::new("v1", "Namespace", "namespaces");
+
+impl Kind {
+    pub const fn new(api_version: &'static str, name: &'static str, plural: &'static str) -> Self {
+        Self { api_version, name, plural }
+    }
+
+    pub(crate) fn resource(self) -> ApiResource {
+        let (group, version) = self.api_version.split_once('/').unwrap_or(("", self.api_version));
+        ApiResource {
+            group: group.into(),
+            version: version.into(),
+            api_version: self.api_version.into(),
+            kind: self.name.into(),
+            plural: self.plural.into(),
+        }
+    }
+
+    /// The path of the object `key`, or of its collection if the name is empty.
+    pub fn path(self, key: &str) -> String {
+        let root = if self.api_version.contains('/') { "apis" } else { "api" };
+        let (namespace, name) = split(key);
+        let scope = namespace.map(|namespace| format!("/namespaces/{namespace}")).unwrap_or_default();
+        format!("/{root}/{}{scope}/{}/{name}", self.api_version, self.plural).trim_end_matches('/').to_owned()
+    }
+}
+
+/// The namespace and the name in a key.
+pub fn split(key: &str) -> (Option<&str>, &str) {
+    key.split_once('/').map_or((None, key), |(namespace, name)| (Some(namespace), name))
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Error {
+    /// A guard failed: the object is not, or no longer, as the caller saw it.
+    Stale(String),
+    /// Another replica leads.
+    Standby,
+    /// The API server understood, and said no.
+    Refused(String),
+    /// No answer, or a passing failure. A write may have landed all the same.
+    Failed(String),
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Standby => formatter.write_str("another replica leads"),
+            Self::Stale(cause) | Self::Refused(cause) | Self::Failed(cause) => formatter.write_str(cause),
+        }
+    }
+}
+
+impl std::error::Error for Error {}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Finds the cluster in the usual way.
+pub async fn connect(kubeconfig: Option<&Path>) -> anyhow::Result<Client> {
+    let mut config = match kubeconfig {
+        Some(path) => {
+            let context = || format!("--kubeconfig {}", path.display());
+            let file = Kubeconfig::read_from(path).with_context(context)?;
+            Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await.with_context(context)?
+        }
+        None => Config::infer().await.context("no cluster found: set --kubeconfig or KUBECONFIG, or run in a pod")?,
+    };
+    // A failed call is planned again from what is true by then, not sent again as it was.
+    config.default_retry = false;
+    Client::try_from(config).context("the kubeconfig is not usable")
+}
+
+#[derive(Clone)]
+pub struct Api {
+    pub(crate) client: Client,
+    pub(crate) timeout: Duration,
+    pub(crate) leadership: Leadership,
+    manager: &'static str,
+    permits: Arc<Semaphore>,
+}
+
+impl Api {
+    /// `manager` is the name that `managedFields` shows for this client's writes.
+    pub fn new(client: Client, manager: &'static str, timeout: Duration, concurrency: u16) -> Self {
+        let permits = Arc::new(Semaphore::new(concurrency.into()));
+        Self { client, timeout, leadership: Leadership::unconditional(), manager, permits }
+    }
+
+    /// Fails on a standby, which can then spare the reads that come before a write.
+    pub fn lead(&self) -> Result<()> {
+        self.leadership.deadline(self.timeout).map(drop).ok_or(Error::Standby)
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, kind: Kind, key: &str) -> Result<Option<T>> {
+        // Tenants choose some of these names, and a name must not become another path or a query.
+        let (namespace, name) = split(key);
+        if !text::is_dns_subdomain(name) || !namespace.is_none_or(text::is_dns_label) {
+            return Ok(None);
+        }
+        match self.call(Method::GET, kind.path(key), None).await {
+            Err(Error::Stale(_)) => Ok(None),
+            other => other.map(Some),
+        }
+    }
+
+    /// Every object of a kind that has few, or nothing if its CRD is missing.
+    pub async fn list(&self, kind: Kind) -> Result<Vec<Value>> {
+        match self.call::<Value>(Method::GET, kind.path(""), None).await {
+            Err(Error::Stale(_)) => Ok(Vec::new()),
+            other => Ok(other?["items"].as_array().cloned().unwrap_or_default()),
+        }
+    }
+
+    pub async fn create<T: DeserializeOwned>(&self, kind: Kind, object: &Value) -> Result<T> {
+        let collection = object["metadata"]["namespace"].as_str().map(|namespace| format!("{namespace}/"));
+        let path = kind.path(&collection.unwrap_or_default());
+        self.call(Method::POST, path, Some(("application/json", object))).await
+    }
+
+    /// Sends a JSON patch if `patch` is an array, and a merge patch otherwise.
+    pub async fn patch<T: DeserializeOwned>(&self, kind: Kind, key: &str, patch: &Value) -> Result<T> {
+        let media = if patch.is_array() { "application/json-patch+json" } else { MERGE };
+        self.call(Method::PATCH, kind.path(key), Some((media, patch))).await
+    }
+
+    pub async fn patch_status<T: DeserializeOwned>(&self, kind: Kind, key: &str, patch: &Value) -> Result<T> {
+        self.call(Method::PATCH, kind.path(key) + "/status", Some((MERGE, patch))).await
+    }
+
+    /// Makes an empty object unless it exists. Unlike a plain create, RBAC can limit this to one name.
+    pub(crate) async fn ensure(&self, kind: Kind, key: &str) -> Result<IgnoredAny> {
+        let object = json!({"apiVersion": kind.api_version, "kind": kind.name, "metadata": {"name": split(key).1}});
+        self.call(Method::PATCH, kind.path(key), Some(("application/apply-patch+yaml", &object))).await
+    }
+
+    /// Deletes exactly the version of the object that the caller decided on.
+    pub async fn delete(&self, kind: Kind, key: &str, uid: &str, version: u64) -> Result<IgnoredAny> {
+        let options = json!({"preconditions": {"uid": uid, "resourceVersion": version.to_string()}});
+        self.call(Method::DELETE, kind.path(key), Some(("application/json", &options))).await
+    }
+
+    async fn call<T: DeserializeOwned>(&self, method: Method, path: String, body: Option<(&str, &Value)>) -> Result<T> {
+        let verb = method.to_string();
+        let reply = self.send(method, &path, body).await;
+        metrics::api_call(verb, reply.as_ref().err());
+        serde_json::from_str(&reply?).map_err(|error| Error::Failed(format!("unreadable reply from {path}: {error}")))
+    }
+
+    async fn send(&self, method: Method, path: &str, body: Option<(&str, &Value)>) -> Result<String> {
+        let _permit = self.permits.acquire().await;
+        // A write ends with the Lease, so that it is over before another replica may start.
+        let deadline = match method {
+            Method::GET => Instant::now() + self.timeout,
+            _ => self.leadership.deadline(self.timeout).ok_or(Error::Standby)?,
+        };
+        let request = Request::builder().method(method);
+        let request = match body {
+            Some((media, body)) => request
+                .uri(format!("{path}?fieldManager={}", self.manager))
+                .header(CONTENT_TYPE, media)
+                .body(body.to_string().into_bytes()),
+            None => request.uri(path).body(Vec::new()),
+        };
+        let request = request.map_err(|error| Error::Refused(format!("{path}: {error}")))?;
+        match tokio::time::timeout_at(deadline, self.client.request_text(request)).await {
+            Ok(reply) => reply.map_err(classify),
+            Err(_) => Err(Error::Failed(format!("the API server did not answer in time at {path}"))),
+        }
+    }
+}
+
+const MERGE: &str = "application/merge-patch+json";
+
+fn classify(error: kube::Error) -> Error {
+    let kube::Error::Api(status) = error else {
+        return Error::Failed(format!("cannot reach the API server: {:#}", anyhow::Error::from(error)));
+    };
+    let no_causes = status.details.as_ref().is_none_or(|details| details.causes.is_empty());
+    match status.code {
+        404 | 409 => Error::Stale(status.message),
+        // That is how a failed `test` in a JSON patch is reported. Validation lists its causes.
+        422 if no_causes && !status.message.contains("denied") => Error::Stale(status.message),
+        400 | 403 | 422 => Error::Refused(status.message),
+        _ => Error::Failed(status.message),
+    }
+}
+
+/// Pauses that double from 25 ms up to a limit, with jitter so that replicas drift apart.
+pub(crate) fn backoff(failures: u32, limit: Duration) -> Duration {
+    (Duration::from_millis(25) * 2_u32.pow(failures.min(20))).min(limit).mul_f64(0.75 + fastrand::f64() / 4.0)
+}

@@ -1,0 +1,149 @@
+//! Labels and label selectors, as strict as the API server's own.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::values::text::{self, quote};
+
+pub type Map = BTreeMap<String, String>;
+
+/// Labels as a cache holds them: a map costs over 500 bytes, however few they are.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Labels(Box<[(String, String)]>);
+
+impl Labels {
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.iter().find(|(found, _)| *found == key).map(|(_, value)| value)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
+    }
+
+    pub fn to_map(&self) -> Map {
+        self.0.iter().cloned().collect()
+    }
+}
+
+impl From<Option<Map>> for Labels {
+    fn from(map: Option<Map>) -> Self {
+        Self(map.into_iter().flatten().collect())
+    }
+}
+
+/// Says why no object can have this label.
+pub fn check(key: &str, value: &str) -> Result<(), String> {
+    let (prefix, name) = key.split_once('/').map_or((None, key), |(prefix, name)| (Some(prefix), name));
+    if !prefix.is_none_or(text::is_dns_subdomain) || !is_word(name) {
+        return Err(format!("{} is not a valid label key", quote(key)));
+    }
+    if !value.is_empty() && !is_word(value) {
+        return Err(format!("{} is not a valid value for the label {key}", quote(value)));
+    }
+    Ok(())
+}
+
+fn is_word(word: &str) -> bool {
+    let edge = |letter: char| letter.is_ascii_alphanumeric();
+    word.len() <= 63
+        && word.starts_with(edge)
+        && word.ends_with(edge)
+        && word.chars().all(|letter| edge(letter) || "-_.".contains(letter))
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Selector {
+    pub match_labels: Map,
+    pub match_expressions: Vec<Requirement>,
+}
+
+impl Selector {
+    pub fn check(&self) -> Result<(), String> {
+        self.match_labels.iter().try_for_each(|(key, value)| check(key, value))?;
+        self.match_expressions.iter().try_for_each(Requirement::check)
+    }
+
+    pub fn matches(&self, labels: &Labels) -> bool {
+        self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
+            && self.match_expressions.iter().all(|requirement| requirement.matches(labels))
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct Requirement {
+    pub key: String,
+    pub operator: Operator,
+    #[serde(default)]
+    pub values: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+pub enum Operator {
+    In,
+    NotIn,
+    Exists,
+    DoesNotExist,
+}
+
+impl Requirement {
+    pub fn check(&self) -> Result<(), String> {
+        let Self { key, operator, values } = self;
+        check(key, "")?;
+        match (operator, values.is_empty()) {
+            (Operator::In | Operator::NotIn, true) => Err(format!("{operator:?} on {key} needs values")),
+            (Operator::Exists | Operator::DoesNotExist, false) => Err(format!("{operator:?} on {key} takes no values")),
+            _ => values.iter().try_for_each(|value| check(key, value)),
+        }
+    }
+
+    pub fn matches(&self, labels: &Labels) -> bool {
+        let value = labels.get(&self.key);
+        let listed = self.values.iter().any(|listed| value == Some(listed));
+        match self.operator {
+            Operator::In => listed,
+            Operator::NotIn => !listed,
+            Operator::Exists => value.is_some(),
+            Operator::DoesNotExist => value.is_none(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Operator::*, *};
+
+    fn requirement(key: &str, operator: Operator, values: &[&str]) -> Requirement {
+        Requirement { key: key.into(), operator, values: values.iter().map(|value| (*value).into()).collect() }
+    }
+
+    #[test]
+    fn requirements_match_as_in_kubernetes() {
+        let labels = Labels::from(Some(Map::from([("a".into(), "1".into())])));
+        for (requirement, matches) in [
+            (requirement("a", In, &["1", "2"]), true),
+            (requirement("b", In, &[""]), false),
+            (requirement("a", NotIn, &["1"]), false),
+            (requirement("b", NotIn, &["1"]), true),
+            (requirement("a", Exists, &[]), true),
+            (requirement("a", DoesNotExist, &[]), false),
+        ] {
+            assert_eq!(requirement.matches(&labels), matches, "{requirement:?}");
+        }
+    }
+
+    #[test]
+    fn a_requirement_that_kubernetes_refuses_is_refused() {
+        for (requirement, cause) in [
+            (requirement("a", NotIn, &[]), "needs values"),
+            (requirement("a", Exists, &["1"]), "takes no values"),
+            (requirement("a/b/c", Exists, &[]), "label key"),
+            (requirement("a", In, &["x y"]), "valid value"),
+        ] {
+            assert!(requirement.check().unwrap_err().contains(cause), "{requirement:?}");
+        }
+    }
+}

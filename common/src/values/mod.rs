@@ -1,0 +1,6 @@
+//! Values as Kubernetes and its users write them.
+
+pub mod labels;
+pub mod quantity;
+pub mod text;
+pub mod yaml;

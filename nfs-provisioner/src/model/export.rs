@@ -1,0 +1,242 @@
+//! An NFS export: a server, a path, and whether it is read-only. Equal meanings are equal values.
+
+use std::{fmt, net::IpAddr};
+
+use common::values::text::{self, quote};
+
+use crate::model::problem::{
+    Flaw,
+    Reason::{Impossible, Unreadable, Unsafe},
+};
+
+const LONGEST_PATH: usize = 1024;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Export {
+    pub server: Server,
+    pub path: Path,
+    pub read_only: bool,
+}
+
+impl Export {
+    /// `server:/path`.
+    pub fn location(&self) -> String {
+        match self.server {
+            Server::Address(IpAddr::V6(address)) => format!("[{address}]:{}", self.path.0),
+            _ => format!("{}:{}", self.server, self.path.0),
+        }
+    }
+}
+
+impl fmt::Display for Export {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{}{}", self.location(), if self.read_only { " (read-only)" } else { "" })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Server {
+    /// In lower case, without a final dot.
+    Name(String),
+    Address(IpAddr),
+}
+
+impl Server {
+    pub fn parse(text: &str) -> Result<Self, Flaw> {
+        let unreadable = |advice| Err(Flaw::new(Unreadable, advice));
+        let text = text.trim().to_ascii_lowercase();
+        let bare = text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(&text);
+        if let Ok(address) = bare.strip_suffix('.').unwrap_or(bare).parse::<IpAddr>() {
+            return Ok(Self::Address(address.to_canonical()));
+        }
+        if text.contains(['/', ':']) {
+            return unreadable(
+                "is not a host name or IP address. Give only the host: the path goes in nfs-path, a port in mount-options.",
+            );
+        }
+        let name = text.strip_suffix('.').unwrap_or(&text);
+        if name.len() > 253 || !name.split('.').all(|label| text::is_dns_label(&label.replace('_', "a"))) {
+            return unreadable("is not a host name or IP address. Give one such as nas.example.com or 192.0.2.7.");
+        }
+        // The C library reads 127.1, 0x7f000001 and 0177.0.0.1 as addresses, each in its own way.
+        let last = name.rsplit('.').next().unwrap_or_default();
+        if last
+            .strip_prefix("0x")
+            .map_or(last.bytes().all(|c| c.is_ascii_digit()), |hex| hex.bytes().all(|c| c.is_ascii_hexdigit()))
+        {
+            return unreadable("is ambiguous. Write an IPv4 address as four decimal numbers without leading zeros.");
+        }
+        Ok(Self::Name(name.to_owned()))
+    }
+
+    /// Whether this means the node itself or its link, which no NetworkPolicy guards.
+    pub fn is_local(&self) -> bool {
+        match self {
+            Self::Address(IpAddr::V4(address)) => {
+                address.is_loopback() || address.is_link_local() || address.octets()[0] == 0
+            }
+            Self::Address(IpAddr::V6(address)) => {
+                address.is_loopback() || address.is_unicast_link_local() || address.is_unspecified()
+            }
+            Self::Name(name) => {
+                let first = name.split_once(".localdomain").map_or(name.as_str(), |(first, _)| first);
+                name.ends_with(".localhost")
+                    || ["localhost", "localhost4", "localhost6", "ip6-localhost", "ip6-loopback"].contains(&first)
+            }
+        }
+    }
+}
+
+impl fmt::Display for Server {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Name(name) => name.fmt(formatter),
+            Self::Address(address) => address.fmt(formatter),
+        }
+    }
+}
+
+/// Absolute and clean.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Path(String);
+
+impl Path {
+    pub fn parse(text: &str) -> Result<Self, Flaw> {
+        let text = text.trim();
+        if text.is_empty() {
+            return Err(Flaw::new(Unreadable, "is empty. Give the export's path, such as /exports/data."));
+        }
+        if !text.starts_with('/') {
+            return Err(Flaw::new(Impossible, "must be an absolute path. Start it with a slash."));
+        }
+        if text.len() > LONGEST_PATH {
+            return Err(Flaw::new(Impossible, format!("is too long. Use at most {LONGEST_PATH} bytes.")));
+        }
+        if text.contains(char::is_control) {
+            return Err(Flaw::new(Unsafe, "contains a control character. Remove it."));
+        }
+        // What remains must read the same once more, as the path of a PV.
+        let clean = text::clean_path(text);
+        if clean.split('/').any(|part| part == "..") {
+            return Err(Flaw::new(Unsafe, "contains \"..\". Give the path without it."));
+        }
+        if clean.ends_with(char::is_whitespace) {
+            return Err(Flaw::new(Unreadable, "ends in a folder whose name ends in white space. Remove that."));
+        }
+        Ok(Self(clean))
+    }
+
+    /// Fills in `{name}` for each of `values`. Any other word in braces is taken for a typing mistake.
+    pub fn fill(template: &str, values: &[(&str, &str)]) -> Result<Self, Flaw> {
+        let filled =
+            values.iter().fold(template.to_owned(), |path, (name, value)| path.replace(&format!("{{{name}}}"), value));
+        let mut words = filled.split('{').skip(1).filter_map(|rest| Some(rest.split_once('}')?.0));
+        match words.find(|word| word.trim().bytes().all(|byte| byte.is_ascii_alphabetic())) {
+            None => Self::parse(&filled),
+            Some(word) => {
+                let known: Vec<_> = values.iter().map(|(name, _)| format!("{{{name}}}")).collect();
+                let why = if word == "ordinal" { " That needs a claim whose name ends in -NUMBER." } else { "" };
+                let word = quote(&format!("{{{word}}}"));
+                Err(Flaw::new(
+                    Unreadable,
+                    format!("has {word}, which cannot be filled in.{why} Use {}.", known.join(" or ")),
+                ))
+            }
+        }
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    #[test]
+    fn every_spelling_of_a_server_is_one_value() {
+        for (text, canonical) in [
+            (" NAS.Example.COM. ", "nas.example.com"),
+            ("nas_1", "nas_1"),
+            ("3par.example", "3par.example"),
+            ("192.0.2.7", "192.0.2.7"),
+            ("::ffff:192.0.2.7", "192.0.2.7"),
+            ("[2001:DB8:0:0::1]", "2001:db8::1"),
+        ] {
+            assert_eq!(Server::parse(text).unwrap().to_string(), canonical);
+        }
+    }
+
+    #[test]
+    fn a_server_that_is_no_host_is_refused() {
+        for (text, advice) in [
+            ("nas:/exports", "path goes in nfs-path"),
+            ("nas:2049", "port in mount-options"),
+            ("/etc", "not a host name"),
+            ("fe80::1%eth0", "not a host name"),
+            ("-oremount", "not a host name"),
+            ("a b", "not a host name"),
+            ("", "not a host name"),
+            ("127.1", "ambiguous"),
+            ("0x7f000001", "ambiguous"),
+            ("010.0.0.1", "ambiguous"),
+        ] {
+            assert!(Server::parse(text).unwrap_err().1.contains(advice), "{text}");
+        }
+    }
+
+    #[test]
+    fn the_node_itself_is_known_by_all_its_names() {
+        let local = "localhost LOCALHOST. a.localhost localhost.localdomain ip6-loopback 127.9.9.9 0.0.0.0 169.254.1.1 \
+                     ::1 :: fe80::1 [::ffff:127.0.0.1]";
+        for text in local.split(' ') {
+            assert!(Server::parse(text).unwrap().is_local(), "{text}");
+        }
+        for text in ["10.0.0.1", "localhost.example.com", "nas.localdomain", "2001:db8::1"] {
+            assert!(!Server::parse(text).unwrap().is_local(), "{text}");
+        }
+    }
+
+    #[test]
+    fn paths_are_cleaned_or_refused() {
+        for (text, expected) in [
+            (" /a//b/./c/ ", Ok("/a/b/c")),
+            ("/", Ok("/")),
+            ("/a..b/{claim}", Ok("/a..b/data")),
+            ("/{1234-ab}", Ok("/{1234-ab}")),
+            ("a/b", Err(Impossible)),
+            ("/a/../b", Err(Unsafe)),
+            ("/a/.. /", Err(Unreadable)),
+            ("/a\nb", Err(Unsafe)),
+            ("/{Claim}", Err(Unreadable)),
+            (&"/a".repeat(513), Err(Impossible)),
+        ] {
+            let path = Path::fill(text, &[("claim", "data")]);
+            assert_eq!(path.as_ref().map(Path::as_str).map_err(|flaw| flaw.0), expected, "{text}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 2000, ..ProptestConfig::default() })]
+
+        #[test]
+        fn an_accepted_server_is_harmless_and_reads_the_same_again(text in "[-aF0-2x.:\\[\\]/ _ä]{0,9}") {
+            if let Ok(server) = Server::parse(&text) {
+                let written = server.to_string();
+                prop_assert!(!written.starts_with('-') && !written.contains(['/', ' ', '[']));
+                prop_assert_eq!(Server::parse(&written), Ok(server));
+            }
+        }
+
+        #[test]
+        fn an_accepted_path_never_climbs_and_reads_the_same_again(text in "/[/. a\t{}ä]{0,9}") {
+            if let Ok(path) = Path::fill(&text, &[]) {
+                prop_assert!(!path.0.split('/').any(|part| part == ".."));
+                prop_assert_eq!(Path::parse(&path.0), Ok(path));
+            }
+        }
+    }
+}

@@ -1,0 +1,189 @@
+//! Mount options. kubelet passes them to `mount` as root, so only ordinary NFS options are let through.
+
+use common::values::text::quote;
+
+use crate::model::problem::{
+    Flaw,
+    Reason::{Impossible, Unreadable, Unsafe},
+};
+
+const MOST: usize = 32;
+const LONGEST: usize = 64;
+
+/// Each row is one choice. `bg` is missing because it reports success before anything is mounted.
+const CHOICES: &[&[&str]] = &[
+    &["ro", "rw"],
+    &["hard", "soft", "softerr"],
+    &["sync", "async"],
+    &["atime", "noatime", "relatime", "norelatime", "strictatime"],
+    &["fg"],
+    &["_netdev"],
+];
+/// Each may also be written with `no` in front.
+const SWITCHES: &[&str] = &[
+    "suid",
+    "dev",
+    "exec",
+    "diratime",
+    "ac",
+    "cto",
+    "lock",
+    "acl",
+    "intr",
+    "rdirplus",
+    "sharecache",
+    "resvport",
+    "fsc",
+    "softreval",
+];
+const NUMBERS: &[&str] = &[
+    "rsize",
+    "wsize",
+    "timeo",
+    "retrans",
+    "retry",
+    "actimeo",
+    "acregmin",
+    "acregmax",
+    "acdirmin",
+    "acdirmax",
+    "nconnect",
+    "max_connect",
+    "port",
+    "mountport",
+    "mountvers",
+    "minorversion",
+    "namlen",
+];
+const WORDS: &[&str] = &["vers", "proto", "mountproto", "sec", "xprtsec", "lookupcache", "local_lock", "write"];
+
+/// What an allowed option decides, and how. Two spellings of one option have the same meaning.
+fn meaning(option: &str) -> Option<(&'static str, &str)> {
+    let find = |names: &[&'static str], name| names.iter().copied().find(|known| *known == name);
+    match option.split_once('=') {
+        Some((_, "")) => None,
+        Some((name, value)) if value.bytes().all(|byte| byte.is_ascii_digit()) && NUMBERS.contains(&name) => {
+            Some((find(NUMBERS, name)?, value.trim_start_matches('0')))
+        }
+        Some((name, value)) if value.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".:".contains(&byte)) => {
+            Some((find(WORDS, if name == "nfsvers" { "vers" } else { name })?, value))
+        }
+        Some(_) => None,
+        None if ["tcp", "udp", "rdma"].contains(&option) => Some(("proto", option)),
+        None if ["v3", "v4", "v4.0", "v4.1", "v4.2"].contains(&option) => Some(("vers", &option[1..])),
+        None => {
+            let choice = CHOICES.iter().find(|row| row.contains(&option)).map(|row| row[0]);
+            Some((choice.or_else(|| find(SWITCHES, option.strip_prefix("no").unwrap_or(option)))?, option))
+        }
+    }
+}
+
+/// Reads a JSON array or a comma list.
+pub fn parse(text: &str) -> Result<Vec<String>, Flaw> {
+    match text.trim() {
+        "null" => Ok(Vec::new()),
+        array if array.starts_with(['[', '"', '{']) => match serde_json::from_str::<Vec<String>>(array) {
+            Ok(options) => check(&options),
+            Err(_) => Err(Flaw::new(Unreadable, r#"is unreadable. Write ["hard","vers=4.1"] or hard,vers=4.1."#)),
+        },
+        list => check(&[list.to_owned()]),
+    }
+}
+
+/// Splits at commas as `mount` will, and keeps order and spelling.
+pub fn check(elements: &[String]) -> Result<Vec<String>, Flaw> {
+    let mut options = Vec::new();
+    for option in elements.iter().flat_map(|element| element.split(',')).map(str::trim).filter(|o| !o.is_empty()) {
+        if option.len() > LONGEST || meaning(option).is_none() {
+            let advice = format!("has {}, which is not an allowed NFS option. Correct or remove it.", quote(option));
+            return Err(Flaw::new(Unsafe, advice));
+        }
+        // kubelet sorts the options, so the order cannot settle a contradiction.
+        if let Err(other) = add(&mut options, option) {
+            return Err(Flaw::new(Unreadable, format!("has both {other} and {option}. Remove one.")));
+        }
+        if options.len() > MOST {
+            return Err(Flaw::new(Impossible, format!("is too long. Use at most {MOST} options.")));
+        }
+    }
+    Ok(options)
+}
+
+/// Appends `option` unless it is there in some spelling. Fails with the option that contradicts it.
+pub fn add(options: &mut Vec<String>, option: &str) -> Result<(), String> {
+    let new = meaning(option);
+    // An administrator may have put several options into one element of a PV's list.
+    let present = options.iter().flat_map(|element| element.split(','));
+    let mut rivals =
+        present.filter(|other| meaning(other).zip(new).is_some_and(|(other, new)| other.0 == new.0)).peekable();
+    if rivals.peek().is_none() {
+        options.push(option.to_owned());
+        return Ok(());
+    }
+    rivals.find(|other| meaning(other) != new).map_or(Ok(()), |other| Err(other.to_owned()))
+}
+
+/// Equal for lists that mean the same.
+pub fn canonical(options: &[String]) -> String {
+    let mut meanings: Vec<_> = options.iter().filter_map(|option| meaning(option)).collect();
+    meanings.sort_unstable();
+    let write = |(what, how): (&str, &str)| {
+        if NUMBERS.contains(&what) || WORDS.contains(&what) { format!("{what}={how}") } else { how.to_owned() }
+    };
+    meanings.into_iter().map(write).collect::<Vec<_>>().join(",")
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    #[test]
+    fn options_keep_their_order_and_spelling() {
+        for (text, expected) in [
+            (r#" ["nfsvers=4.1", "hard, noatime"] "#, "nfsvers=4.1 hard noatime"),
+            ("timeo=600 , sec=krb5:krb5i,nolock,", "timeo=600 sec=krb5:krb5i nolock"),
+            ("vers=3,nfsvers=3,v3", "vers=3"),
+            ("null", ""),
+            ("[]", ""),
+            ("", ""),
+        ] {
+            assert_eq!(parse(text).unwrap().join(" "), expected);
+        }
+    }
+
+    #[test]
+    fn anything_but_an_ordinary_nfs_option_is_refused() {
+        let refused = r#"bind rbind move remount bg defaults X-mount.mode=777 helper=x addr=10.0.0.1 clientaddr=1 HARD
+                         timeo=x sec= sec=a/b ["hard,bind"] nonosuid"#;
+        for text in refused.split_whitespace() {
+            assert_eq!(parse(text).unwrap_err().0, Unsafe, "{text}");
+        }
+        for text in ["[hard]", "[1]", "hard,soft", "tcp,proto=udp", "ro,rw"] {
+            assert_eq!(parse(text).unwrap_err().0, Unreadable, "{text}");
+        }
+        let many: Vec<_> = NUMBERS.iter().chain(WORDS).map(|name| format!("{name}=1")).collect();
+        assert_eq!(parse(&format!("{},{}", many.join(","), SWITCHES.join(","))).unwrap_err().0, Impossible);
+    }
+
+    #[test]
+    fn equal_meanings_are_equal() {
+        let read = |text| canonical(&parse(text).unwrap());
+        assert_eq!(read("hard,nfsvers=3,tcp"), read(r#"["proto=tcp","vers=3","hard"]"#));
+        assert_ne!(read("timeo=1"), read("retrans=1"));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn what_is_accepted_hides_nothing_from_mount(text in "(hard|ro|rw|bind|sec=|vers=|4|,|,|,| |\"|=){0,6}") {
+            if let Ok(options) = parse(&text) {
+                let line = options.join(",");
+                prop_assert!(!line.contains([' ', '"']) && line.split(',').all(|option| option != "bind"));
+                prop_assert_eq!(parse(&line), Ok(options));
+            }
+        }
+    }
+}

@@ -1,0 +1,184 @@
+//! NfsExportPolicy: which namespaces may mount which exports.
+
+use std::net::IpAddr;
+
+use common::{
+    cluster::{
+        api::Kind,
+        condition::{self, Reported, Status},
+    },
+    values::{
+        labels::{Labels, Selector},
+        text::{self, quote},
+    },
+};
+use ipnet::IpNet;
+use kube::{CustomResource, core::DynamicObject};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::model::{
+    export::{Export, Path, Server},
+    options,
+};
+
+pub const POLICY: Kind = Kind::new("pvkit.dev/v1alpha1", "NfsExportPolicy", "nfsexportpolicies");
+
+/// Lets namespaces claim NFS exports.
+#[derive(Clone, CustomResource, Debug, Deserialize, JsonSchema, Serialize)]
+#[kube(group = "pvkit.dev", version = "v1alpha1", kind = "NfsExportPolicy", status = "Status")]
+#[kube(doc = "Lets namespaces claim NFS exports. Once one exists, every new claim needs a grant.")]
+#[kube(printcolumn = r#"{"name":"Servers","type":"string","jsonPath":".spec.exports[*].server"}"#)]
+#[kube(printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[0].status"}"#)]
+#[kube(printcolumn = r#"{"name":"Problem","type":"string","jsonPath":".status.conditions[0].message"}"#)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Spec {
+    /// The namespaces that get the grant. Without it, all do.
+    #[serde(default)]
+    namespace_selector: Selector,
+    exports: Vec<Entry>,
+    /// Added to every PV that this policy grants. A tenant cannot contradict or remove them.
+    #[serde(default)]
+    add_mount_options: Vec<String>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct Entry {
+    /// A host name, *.suffix, an IP address or a CIDR. Names are never resolved.
+    server: String,
+    /// This folder and all below it. {namespace} stands for the claim's namespace.
+    path_prefix: String,
+    /// Grant only claims that ask for read-only.
+    #[serde(default)]
+    read_only: bool,
+}
+
+pub struct Policy {
+    pub grant: Result<Grant, String>,
+    pub reported: Reported,
+}
+
+impl From<DynamicObject> for Policy {
+    fn from(object: DynamicObject) -> Self {
+        let (spec, reported) = condition::read(object);
+        Self { grant: spec.and_then(Grant::new), reported }
+    }
+}
+
+#[derive(PartialEq)]
+pub struct Grant {
+    namespaces: Selector,
+    exports: Vec<(Servers, Entry)>,
+    pub options: Vec<String>,
+}
+
+impl Grant {
+    fn new(spec: Spec) -> Result<Self, String> {
+        spec.namespace_selector.check().map_err(|cause| format!("namespaceSelector: {cause}"))?;
+        let read = |entry: Entry| {
+            let servers = Servers::parse(&entry.server).ok_or_else(|| {
+                format!("server {} is not a host name, *.suffix, IP address or CIDR", quote(&entry.server))
+            })?;
+            Path::fill(&entry.path_prefix, &[("namespace", "any")])
+                .map_err(|flaw| format!("pathPrefix {} {}", quote(&entry.path_prefix), flaw.1))?;
+            Ok((servers, entry))
+        };
+        Ok(Self {
+            namespaces: spec.namespace_selector,
+            exports: spec.exports.into_iter().map(read).collect::<Result<_, String>>()?,
+            options: options::check(&spec.add_mount_options).map_err(|flaw| format!("addMountOptions {}", flaw.1))?,
+        })
+    }
+
+    pub fn allows(&self, namespace: &str, labels: &Labels, export: &Export) -> bool {
+        let covers = |(servers, entry): &(Servers, Entry)| {
+            servers.contain(&export.server)
+                && (export.read_only || !entry.read_only)
+                && Path::fill(&entry.path_prefix, &[("namespace", namespace)])
+                    .is_ok_and(|prefix| text::is_within(export.path.as_str(), prefix.as_str()))
+        };
+        self.namespaces.matches(labels) && self.exports.iter().any(covers)
+    }
+}
+
+#[derive(PartialEq)]
+enum Servers {
+    One(Server),
+    /// With its leading dot.
+    Suffix(String),
+    Network(IpNet),
+}
+
+impl Servers {
+    fn parse(text: &str) -> Option<Self> {
+        let text = text.trim();
+        if let Some(suffix) = text.strip_prefix("*.") {
+            let Server::Name(name) = Server::parse(suffix).ok()? else { return None };
+            return Some(Self::Suffix(format!(".{name}")));
+        }
+        text.parse().map(Self::Network).ok().or_else(|| Server::parse(text).map(Self::One).ok())
+    }
+
+    fn contain(&self, server: &Server) -> bool {
+        match (self, server) {
+            (Self::One(one), _) => one == server,
+            (Self::Suffix(suffix), Server::Name(name)) => name.ends_with(suffix),
+            (Self::Network(network), Server::Address(address)) => network.contains::<&IpAddr>(address),
+            _ => false,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn grant(spec: Value) -> Result<Grant, String> {
+        Grant::new(serde_json::from_value(spec).unwrap())
+    }
+
+    #[test]
+    fn the_checked_in_crd_matches_the_types() {
+        common::cluster::crd::check::<NfsExportPolicy>("nfs-provisioner/crd.yaml").unwrap();
+    }
+
+    #[test]
+    fn a_grant_covers_exactly_its_servers_and_folders() {
+        for (pattern, prefix, server, path, allowed) in [
+            ("NAS.example.com.", "/e/", "nas.example.com", "/e", true),
+            ("nas", "/e/{namespace}", "nas", "/e/team/x", true),
+            ("nas", "/e/{namespace}", "nas", "/e/team-b", false),
+            ("nas", "/e/{namespace}", "nas", "/e", false),
+            ("nas", "/", "nas2", "/e", false),
+            ("*.example.com", "/", "a.b.example.com", "/e", true),
+            ("*.example.com", "/", "example.com", "/e", false),
+            ("*.example.com", "/", "badexample.com", "/e", false),
+            ("10.1.0.0/16", "/", "::ffff:10.1.2.3", "/e", true),
+            ("10.1.0.0/16", "/", "10.2.0.1", "/e", false),
+            ("2001:db8::/32", "/", "[2001:DB8::1]", "/e", true),
+        ] {
+            let grant = grant(json!({"exports": [{"server": pattern, "pathPrefix": prefix}]})).unwrap();
+            let (server, path) = (Server::parse(server).unwrap(), Path::parse(path).unwrap());
+            let export = Export { server, path, read_only: false };
+            assert_eq!(grant.allows("team", &Labels::default(), &export), allowed, "{pattern} {prefix} {export}");
+        }
+    }
+
+    #[test]
+    fn a_malformed_policy_says_why() {
+        let empty_list = json!({"matchExpressions": [{"key": "a", "operator": "NotIn"}]});
+        for (spec, cause) in [
+            (json!({"exports": [{"server": "*", "pathPrefix": "/"}]}), "server \"*\""),
+            (json!({"exports": [{"server": "10.0.0.0/33", "pathPrefix": "/"}]}), "CIDR"),
+            (json!({"exports": [{"server": "nas", "pathPrefix": ""}]}), "is empty"),
+            (json!({"exports": [{"server": "nas", "pathPrefix": "/{claim}"}]}), "cannot be filled in"),
+            (json!({"exports": [], "addMountOptions": ["bind"]}), "addMountOptions"),
+            (json!({"exports": [], "namespaceSelector": empty_list}), "needs values"),
+        ] {
+            assert!(grant(spec).err().unwrap().contains(cause), "{cause}");
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! Joins the watches, the caches and the queue.
+
+mod execute;
+
+use std::sync::{
+    Arc, Mutex,
+    atomic::{AtomicBool, Ordering},
+};
+
+use common::{
+    cluster::{
+        api::{self, CLAIM, NAMESPACE, VOLUME},
+        queue::Queue,
+        watch::{self, Scope},
+    },
+    lock,
+    serve::{
+        metrics::{self, Gauge},
+        service::Service,
+    },
+};
+use serde_json::json;
+
+use crate::{
+    model::policy::POLICY,
+    plan::{Limits, Mode},
+    state::{Seen, State, Work},
+};
+
+pub struct Controller {
+    pub service: Service,
+    pub limits: Limits,
+    pub queue: Queue<Work>,
+    state: Mutex<State>,
+    unprotected: AtomicBool,
+    claims_waiting: Gauge,
+    volumes_released: Gauge,
+}
+
+pub fn spawn(service: &Service, limits: Limits) {
+    let controller = Arc::new(Controller {
+        service: service.clone(),
+        limits,
+        queue: Queue::default(),
+        state: Mutex::default(),
+        unprotected: AtomicBool::new(false),
+        claims_waiting: metrics::gauge("claims_waiting", "Annotated claims that are not bound"),
+        volumes_released: metrics::gauge("volumes_released", "PVs of this service that are Released"),
+    });
+    let [claims, volumes, namespaces, policies] = std::array::from_fn(|_| controller.clone());
+    watch::spawn(service, CLAIM, Scope::All, move |event| claims.with(|state| state.see_claim(Seen::Watch(event))));
+    watch::spawn(service, VOLUME, Scope::All, move |event| volumes.with(|state| state.see_volume(Seen::Watch(event))));
+    watch::spawn(service, NAMESPACE, Scope::All, move |event| {
+        namespaces.with(|state| state.see_namespace(Seen::Watch(event)));
+    });
+    watch::spawn(service, POLICY, Scope::All, move |event| policies.with(|state| state.see_policy(event)));
+    controller.queue.clone().spawn(service, move |work| controller.clone().reconcile(work));
+}
+
+impl Controller {
+    /// Uses the caches, and then queues whatever their changes call for.
+    pub fn with<T>(&self, action: impl FnOnce(&mut State) -> T) -> T {
+        let mut state = lock(&self.state);
+        let result = action(&mut state);
+        for work in std::mem::take(&mut state.work) {
+            self.queue.add(work);
+        }
+        self.claims_waiting.set(state.claims_waiting);
+        self.volumes_released.set(state.volumes_released);
+        result
+    }
+
+    async fn reconcile(self: Arc<Self>, work: Work) -> api::Result<()> {
+        match &work {
+            Work::Claim(_) | Work::Volume(_) => self.advance(work).await,
+            Work::Policy(name) => {
+                let Some(policy) = self.with(|state| state.policies.get(name).cloned()) else { return Ok(()) };
+                let problem = policy.grant.as_ref().err().map(|cause| format!("Grants nothing: {cause}"));
+                policy.reported.show(&self.service.api, POLICY, name, problem.as_deref(), json!({})).await
+            }
+            Work::Protection => {
+                let open =
+                    self.limits.policy == Mode::Auto && self.with(|state| state.policies.iter().next().is_none());
+                if open && !self.unprotected.load(Ordering::Relaxed) {
+                    tracing::warn!(
+                        "no NfsExportPolicy exists, so any tenant may claim any export that the nodes can reach: \
+                         write a policy and set --policy=require"
+                    );
+                }
+                self.unprotected.store(open, Ordering::Relaxed);
+                Ok(())
+            }
+        }
+    }
+}

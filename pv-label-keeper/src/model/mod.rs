@@ -1,0 +1,8 @@
+//! Disks, their PVs, records and rules, parsed into types that hold only what decisions read.
+
+pub mod disk;
+pub mod filter;
+pub mod object;
+pub mod record;
+pub mod rule;
+pub mod volume;

@@ -1,0 +1,152 @@
+//! VolumeLabelRecord: what is remembered about one disk.
+
+use common::{
+    cluster::{
+        api::Kind,
+        cache::{self, Key},
+        lean::Lean,
+    },
+    values::{
+        labels::{self, Map},
+        text,
+    },
+};
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::model::{
+    disk::Disk,
+    volume::{Choices, OPT_OUT},
+};
+
+pub const RECORD: Kind = Kind::new("pvkit.dev/v1alpha1", "VolumeLabelRecord", "volumelabelrecords");
+
+#[derive(Clone, CustomResource, Debug, Deserialize, JsonSchema, Serialize)]
+#[kube(group = "pvkit.dev", version = "v1alpha1", kind = "VolumeLabelRecord", status = "Status")]
+#[kube(doc = "The labels that are kept for one local disk.")]
+#[kube(printcolumn = r#"{"name":"Node","type":"string","jsonPath":".spec.node"}"#)]
+#[kube(printcolumn = r#"{"name":"Path","type":"string","jsonPath":".spec.path"}"#)]
+#[kube(printcolumn = r#"{"name":"Labels","type":"string","jsonPath":".spec.labels"}"#)]
+#[kube(printcolumn = r#"{"name":"Volume","type":"string","jsonPath":".status.volume"}"#)]
+#[kube(printcolumn = r#"{"name":"State","type":"string","jsonPath":".status.state"}"#)]
+#[kube(printcolumn = r#"{"name":"Since","type":"date","jsonPath":".status.since"}"#)]
+#[kube(printcolumn = r#"{"name":"Problem","type":"string","jsonPath":".status.problem"}"#)]
+#[serde(rename_all = "camelCase")]
+pub struct Spec {
+    /// The kubernetes.io/hostname value in the PV's node affinity.
+    #[schemars(pattern(r"^[^/\s]+$"))]
+    node: String,
+    /// The PV's spec.local.path.
+    #[schemars(length(min = 1))]
+    path: String,
+    #[serde(default)]
+    labels: Map,
+    /// Labels from a rule or from the provisioner that a person removed. They stay off this disk.
+    #[serde(default)]
+    removed_labels: Vec<String>,
+    /// false opts the disk out.
+    keep_labels: Option<bool>,
+}
+
+/// Not a subresource: `seen` must change in the same write as the labels, and a backup must bring it back.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(default)]
+pub struct Status {
+    /// Present, Absent or Duplicate.
+    pub state: String,
+    /// When the state last changed.
+    pub since: String,
+    /// The disk's PV, while it has one.
+    pub volume: Option<String>,
+    pub problem: Option<String>,
+    pub seen: Option<Seen>,
+}
+
+/// The PV as it was when its labels were last recorded. It tells a change of the PV from an edit of the record.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
+#[serde(default)]
+pub struct Seen {
+    pub uid: String,
+    pub created: i64,
+    pub version: u64,
+    /// JSON.
+    pub labels: String,
+}
+
+/// Its parts are read later, so that one bad record cannot fail a whole list.
+pub type RecordObject = Lean<Value, Value>;
+
+#[derive(Debug)]
+pub struct Record {
+    pub name: Key,
+    pub uid: Box<str>,
+    pub version: u64,
+    pub created: i64,
+    pub disk: Disk,
+    choices: Box<[(String, Option<String>)]>,
+    pub status: Status,
+}
+
+impl Record {
+    pub fn new(RecordObject { metadata, spec, status, .. }: RecordObject) -> Option<Self> {
+        let name = cache::key(&metadata);
+        let spec: Spec = serde_json::from_value(spec.unwrap_or_default())
+            .inspect_err(|error| tracing::warn!("ignoring the VolumeLabelRecord {name}: {error}"))
+            .ok()?;
+        let mut choices: Choices = spec.removed_labels.into_iter().map(|key| (key, None)).collect();
+        choices.extend(spec.labels.into_iter().map(|(key, value)| (key, Some(value))));
+        let as_label = choices.remove(OPT_OUT).flatten().and_then(|value| text::boolean(&value));
+        choices.extend((spec.keep_labels.or(as_label) == Some(false)).then(opt_out));
+        Some(Self {
+            status: serde_json::from_value(status.unwrap_or_default()).unwrap_or_default(),
+            version: cache::version(&metadata),
+            created: cache::created(&metadata),
+            uid: metadata.uid.unwrap_or_default().into(),
+            disk: Disk::new(&spec.node, &spec.path),
+            choices: choices.into_iter().collect(),
+            name,
+        })
+    }
+
+    pub fn choices(&self) -> Choices {
+        self.choices.iter().cloned().collect()
+    }
+}
+
+pub fn opt_out() -> (String, Option<String>) {
+    (OPT_OUT.into(), Some("false".into()))
+}
+
+pub fn check(key: &str, value: Option<&String>) -> Result<(), String> {
+    labels::check(key, value.map_or("", String::as_str))
+}
+
+/// The fields of a spec that hold `choices`. As a merge patch, they also remove what only `before` has.
+pub fn spec(before: &Choices, choices: &Choices) -> Value {
+    let is_label = |(key, value): &(&String, &Option<String>)| *key != OPT_OUT && value.is_some();
+    let dropped = before.keys().map(|key| (key, None));
+    let labels: Value =
+        dropped.chain(choices.iter().filter(is_label).map(|(key, value)| (key, value.clone()))).collect();
+    let removed: Vec<_> = choices.iter().filter(|(_, value)| value.is_none()).map(|(key, _)| key).collect();
+    json!({
+        "labels": labels,
+        "removedLabels": (!removed.is_empty()).then_some(removed),
+        "keepLabels": choices.contains_key(OPT_OUT).then_some(false),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_checked_in_crd_matches_the_types() {
+        let without_subresource =
+            |crd: &mut serde_json::Value| crd["spec"]["versions"][0]["subresources"] = serde_json::json!({});
+        common::cluster::crd::check_with::<super::VolumeLabelRecord>(
+            "pv-label-keeper/crd-record.yaml",
+            without_subresource,
+        )
+        .unwrap();
+    }
+}

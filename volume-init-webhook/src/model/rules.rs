@@ -1,0 +1,165 @@
+//! An Initializer with its names resolved: the rules that work, and what is wrong with the others.
+
+use common::{
+    cluster::condition::{self, Reported},
+    values::{quantity::Size, text::quote},
+};
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use kube::core::DynamicObject;
+use serde_json::{Map, Value};
+
+use crate::{
+    fix,
+    model::{
+        initializer::{self, Matcher, Ownership, Resources, Spec},
+        selector::Selector,
+    },
+};
+
+#[derive(Debug)]
+pub struct Rules {
+    pub enabled: bool,
+    pub usable: Vec<Rule>,
+    pub problems: Vec<String>,
+    pub reported: Reported,
+}
+
+#[derive(Debug)]
+pub struct Rule {
+    /// `<Initializer>/<matcher>`.
+    pub name: String,
+    pub matcher: Matcher,
+    pub action: Action,
+}
+
+#[derive(Debug)]
+pub enum Action {
+    Template {
+        container: Map<String, Value>,
+        root: String,
+    },
+    Fix {
+        ownership: Ownership,
+        directory_mode: Option<u32>,
+        file_mode: Option<u32>,
+    },
+    /// The rule names a container that does not exist. Later rules get their turn.
+    Dangling(String),
+}
+
+impl Action {
+    /// What its containers' names start with.
+    pub fn stem(&self) -> &str {
+        match self {
+            Self::Template { container, .. } => name(container),
+            Self::Fix { .. } => "ownership",
+            Self::Dangling(name) => name,
+        }
+    }
+}
+
+fn name(container: &Map<String, Value>) -> &str {
+    container.get("name").and_then(Value::as_str).unwrap_or_default()
+}
+
+impl From<DynamicObject> for Rules {
+    fn from(object: DynamicObject) -> Self {
+        let initializer = object.metadata.name.clone().unwrap_or_default();
+        let (spec, reported) = condition::read::<Spec>(object);
+        let mut problems: Vec<_> = spec.as_ref().err().cloned().into_iter().collect();
+        let spec = spec.unwrap_or_default();
+        let mut rules = Vec::new();
+        for (index, rule) in spec.pvc_initializers.iter().enumerate() {
+            let mut report = |cause: String| problems.push(format!("pvcInitializers[{index}]: {cause}"));
+            match matcher(&spec, rule).and_then(|matcher| Ok((matcher.clone(), action(&spec, rule)?))) {
+                Ok((matcher, action)) => {
+                    if let Action::Dangling(name) = &action {
+                        report(format!("initContainers has no {}", quote(name)));
+                    }
+                    rules.push(Rule { name: format!("{initializer}/{}", matcher.name), matcher, action });
+                }
+                Err(cause) => report(cause),
+            }
+        }
+        Self { enabled: spec.enabled, usable: rules, problems, reported }
+    }
+}
+
+fn matcher<'a>(spec: &'a Spec, rule: &initializer::Rule) -> Result<&'a Matcher, String> {
+    let name = &rule.pvc_matcher_name;
+    let matcher = spec.pvc_matchers.iter().find(|matcher| matcher.name == *name);
+    let matcher = matcher.ok_or_else(|| format!("pvcMatchers has no {}", quote(name)))?;
+    let mut plain = [&matcher.pvc, &matcher.pod, &matcher.namespace, &matcher.workspace].into_iter().flatten();
+    let checked = plain.try_for_each(Selector::check).and(matcher.storage_class.iter().try_for_each(Selector::check));
+    checked.map(|()| matcher).map_err(|cause| format!("in the matcher {}, {cause}", quote(name)))
+}
+
+fn action(spec: &Spec, rule: &initializer::Rule) -> Result<Action, String> {
+    match (&rule.init_container_name, &rule.ownership) {
+        (Some(wanted), None) => {
+            let Some(container) = spec.init_containers.iter().find(|container| name(container) == wanted) else {
+                return Ok(Action::Dangling(wanted.clone()));
+            };
+            if container.get("image").and_then(Value::as_str).is_none_or(|image| image.trim().is_empty()) {
+                return Err(format!("the container {} has no image", quote(wanted)));
+            }
+            Ok(Action::Template { container: container.clone(), root: resolve(&rule.mount_path_root) })
+        }
+        (None, Some(ownership)) => {
+            if let Some(name) = ownership.exclude.iter().flatten().find(|name| fix::parse_name(name).is_err()) {
+                return Err(format!("exclude takes names, and {} is a path", quote(name)));
+            }
+            ownership.resources.iter().try_for_each(check_resources)?;
+            Ok(Action::Fix {
+                directory_mode: mode("directoryMode", ownership.directory_mode.as_ref(), fix::parse_directory_mode)?,
+                file_mode: mode("fileMode", ownership.file_mode.as_ref(), fix::parse_file_mode)?,
+                ownership: ownership.clone(),
+            })
+        }
+        _ => Err("give exactly one of ownership and initContainerName".into()),
+    }
+}
+
+/// An absolute path without `.` and `..`.
+fn resolve(path: &str) -> String {
+    let mut parts = Vec::new();
+    for part in path.split('/') {
+        match part {
+            "" | "." => {}
+            ".." => drop(parts.pop()),
+            _ => parts.push(part),
+        }
+    }
+    format!("/{}", parts.join("/"))
+}
+
+pub const RESOURCES: [&str; 3] = ["cpu", "memory", "ephemeral-storage"];
+
+/// Either mistake would make every pod that gets the container invalid.
+fn check_resources(Resources { requests, limits }: &Resources) -> Result<(), String> {
+    if let Some(name) = requests.keys().chain(limits.keys()).find(|name| !RESOURCES.contains(&name.as_str())) {
+        return Err(format!("resources takes {}, not {}", RESOURCES.join(", "), quote(name)));
+    }
+    let size = |amount: &Value| Size(amount.to_string().trim_matches('"').into());
+    let is_over = |(name, request): &(&String, &Value)| {
+        limits.get(*name).is_some_and(|limit| size(request).exceeds(&size(limit)))
+    };
+    requests.iter().find(is_over).map_or(Ok(()), |(name, _)| Err(format!("the request for {name} is above its limit")))
+}
+
+/// A number is the mode's value, as for `defaultMode`: YAML reads 0775 as 509. A larger one is most likely
+/// 775 without its zero, which would give very different rights.
+fn mode(
+    field: &str,
+    mode: Option<&IntOrString>,
+    parse: fn(&str) -> Result<u32, String>,
+) -> Result<Option<u32>, String> {
+    match mode {
+        None => Ok(None),
+        Some(IntOrString::Int(value @ 0..=0o777)) => Ok(Some(value.unsigned_abs())),
+        Some(IntOrString::Int(value)) => Err(format!("{field} {value} is ambiguous: write it in octal and in quotes")),
+        Some(IntOrString::String(text)) => {
+            parse(text).map(Some).map_err(|cause| format!("{field} {}: {cause}", quote(text)))
+        }
+    }
+}

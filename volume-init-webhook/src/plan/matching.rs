@@ -1,0 +1,87 @@
+//! Whether a rule's matcher matches a volume.
+
+use std::fmt;
+
+use common::values::labels::Labels;
+
+use super::Case;
+use crate::{
+    model::{
+        rules::{Action, Rule},
+        selector::{ClassField, Failure, Selector, Target},
+    },
+    state::Facts,
+};
+
+const WORKSPACE_LABEL: &str = "kubesphere.io/workspace";
+
+#[derive(Debug)]
+pub enum Miss<'a> {
+    /// This selector's requirement is not met.
+    Failed(&'static str, Failure<'a>),
+    NoClass,
+    /// The rule might have applied, if this object existed.
+    Absent(&'static str, String),
+}
+
+impl fmt::Display for Miss<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Failed(selector, failure) => write!(formatter, "{selector}.{failure}"),
+            Self::NoClass => formatter.write_str("storageClass fails: the claim has no class"),
+            Self::Absent(what, name) => write!(formatter, "the {what} {name} does not exist"),
+        }
+    }
+}
+
+fn test<'a, Key: Copy + Into<ClassField>>(
+    part: &'static str,
+    selector: &'a Selector<Key>,
+    target: Target,
+) -> Result<(), Miss<'a>> {
+    selector.test(target).map_err(|failure| Miss::Failed(part, failure))
+}
+
+impl<'a: 'c, 'c> Case<'a, 'c> {
+    /// The claim comes last, so that a pod waits for it only if a rule depends on it.
+    pub(super) fn test(self, rule: &'a Rule, facts: &mut Facts) -> Result<(), Miss<'a>> {
+        let (matcher, namespace) = (&rule.matcher, self.namespace);
+        let absent = |what, name: &str| Miss::Absent(what, name.to_owned());
+        if let Some(selector) = &matcher.pod {
+            test("pod", selector, Target { namespace, ..Target::new(self.pod.name(), self.labels) })?;
+        }
+        if let Some(selector) = &matcher.namespace {
+            let labels = facts.namespace(namespace).ok_or_else(|| absent("namespace", namespace))?;
+            test("namespace", selector, Target::new(namespace, labels))?;
+        }
+        if let Some(selector) = &matcher.workspace {
+            let labels = facts.namespace(namespace).ok_or_else(|| absent("namespace", namespace))?;
+            let (name, none) = (labels.get(WORKSPACE_LABEL).unwrap_or_default(), Labels::default());
+            let labels = if name.is_empty() { Some(&none) } else { facts.workspace(name) };
+            test("workspace", selector, Target::new(name, labels.ok_or_else(|| absent("Workspace", name))?))?;
+        }
+        if matcher.pvc.is_some() || matcher.storage_class.is_some() {
+            let name = match &self.volume.persistent_volume_claim {
+                Some(source) => source.claim_name.clone(),
+                None => format!("{}-{}", self.pod.name(), self.volume.name),
+            };
+            let claim = self.claim(facts).ok_or_else(|| absent("claim", &name))?;
+            if let Some(selector) = &matcher.pvc {
+                test("pvc", selector, Target { namespace, ..Target::new(&name, &claim.labels) })?;
+            }
+            if let Some(selector) = &matcher.storage_class {
+                let name = claim.class.as_deref().filter(|name| !name.is_empty()).ok_or(Miss::NoClass)?;
+                let class = facts.class(name).ok_or_else(|| absent("StorageClass", name))?;
+                test(
+                    "storageClass",
+                    selector,
+                    Target { provisioner: &class.provisioner, ..Target::new(name, &class.labels) },
+                )?;
+            }
+        }
+        match &rule.action {
+            Action::Dangling(name) => Err(absent("init container", name)),
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! The built-in container: whom the volume should belong to, and how to run the fixer without breaking the pod.
+
+use clap::ValueEnum;
+use common::values::text::{clean_path, quote};
+use serde_json::{Map, Value, json};
+
+use super::{Case, OWN_ROOT, literal};
+use crate::model::{
+    initializer::{Ownership, Recursive},
+    pod::Container,
+    rules::RESOURCES,
+};
+
+struct Owner {
+    uid: Option<u32>,
+    gid: Option<u32>,
+    /// The fixer's flag that goes with the source of these numbers.
+    manner: Option<&'static str>,
+}
+
+impl Owner {
+    fn is_root(&self) -> bool {
+        self.uid.unwrap_or(0) == 0 && self.gid.unwrap_or(0) == 0
+    }
+}
+
+impl Case<'_, '_> {
+    pub(super) fn fixer(
+        self,
+        ownership: &Ownership,
+        directory_mode: Option<u32>,
+        file_mode: Option<u32>,
+    ) -> Result<Value, String> {
+        let volume = &self.volume.name;
+        // Kubernetes does not mount a volume that nothing uses, and mounting it could fail.
+        let writer = self
+            .pod
+            .own_containers()
+            .find(|container| container.writes(volume))
+            .ok_or("no container mounts the volume")?;
+        let owner = self.owner(writer)?;
+        let image = self.options.fixer_image.as_ref().ok_or("the webhook has no --fixer-image")?;
+        let path = format!("{OWN_ROOT}/{volume}");
+
+        let mut args = vec!["fix".to_owned()];
+        args.extend(owner.uid.map(|uid| format!("--uid={uid}")));
+        args.extend(owner.gid.map(|gid| format!("--gid={gid}")));
+        args.extend(owner.manner.map(String::from));
+        args.extend([flag("recursive", &ownership.recursive), flag("on-error", &ownership.on_error)]);
+        args.extend(directory_mode.map(|mode| format!("--directory-mode={mode:04o}")));
+        args.extend(file_mode.map(|mode| format!("--file-mode={mode:04o}")));
+        match ownership.exclude.as_deref() {
+            Some([]) => args.push("--exclude=".into()),
+            names => args.extend(names.into_iter().flatten().map(|name| format!("--exclude={name}"))),
+        }
+        args.extend(self.sub_paths());
+        args.extend(["--termination-log=/dev/termination-log".into(), path.clone()]);
+
+        let sets_modes = directory_mode.or(file_mode).is_some() || owner.manner == Some(GROUP_WRITABLE);
+        // A chown that clears a file's set-id bits counts as a chmod.
+        let meets_files = ownership.recursive != Recursive::Never;
+        let capabilities =
+            [("CHOWN", true), ("DAC_OVERRIDE", true), ("FOWNER", sets_modes || meets_files), ("FSETID", sets_modes)];
+        let capabilities: Vec<_> =
+            capabilities.into_iter().filter_map(|(name, needed)| needed.then_some(name)).collect();
+        Ok(json!({
+            "image": image,
+            "imagePullPolicy": "IfNotPresent",
+            "args": args.iter().map(|argument| literal(argument)).collect::<Vec<_>>(),
+            "volumeMounts": [{"name": volume, "mountPath": path}],
+            "resources": self.resources(ownership, writer),
+            "terminationMessagePolicy": "FallbackToLogsOnError",
+            "securityContext": {
+                "runAsUser": 0, "runAsGroup": 0, "runAsNonRoot": false,
+                "allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true,
+                "capabilities": {"drop": ["ALL"], "add": capabilities},
+                "seccompProfile": {"type": "RuntimeDefault"},
+            },
+        }))
+    }
+
+    fn owner(self, writer: &Container) -> Result<Owner, String> {
+        let labelled = |which| {
+            let Some((key, value)) = self.label(which) else { return Ok(None) };
+            let number = value.parse::<i32>().ok().and_then(|number| u32::try_from(number).ok());
+            number.map(Some).ok_or_else(|| format!("the label {key} is {}, and must be a number", quote(value)))
+        };
+        let id = |number: Option<i64>| u32::try_from(number?).ok();
+        let (own, pod) = (&writer.security_context, &self.pod.spec.security_context);
+        let owner = match (labelled("uid")?, labelled("gid")?, id(pod.fs_group)) {
+            (None, None, Some(gid @ 1..)) => Owner { uid: None, gid: Some(gid), manner: Some(GROUP_WRITABLE) },
+            (None, None, _) => Owner {
+                uid: id(own.run_as_user.or(pod.run_as_user)),
+                gid: id(own.run_as_group.or(pod.run_as_group)),
+                manner: Some("--only-if-root-owned"),
+            },
+            (uid, gid, _) => Owner { uid, gid, manner: None },
+        };
+        if owner.is_root() {
+            return Err("the pod names no owner but root in its uid and gid labels, fsGroup or runAsUser".into());
+        }
+        Ok(owner)
+    }
+
+    /// kubelet would make a missing subPath folder later, for root, so the fixer makes it first. It must not if
+    /// the pod's own init container can reach that place: that one may be about to put a file there.
+    fn sub_paths(self) -> Vec<String> {
+        let volume = &self.volume.name;
+        let writable = |container: &Container| -> Vec<String> {
+            container.mounts(volume).filter(|mount| !mount.read_only).map(|mount| clean_path(&mount.sub_path)).collect()
+        };
+        let inits = self.pod.spec.init_containers.iter().filter(|container| !container.awaits_restore());
+        let reached: Vec<_> = inits.flat_map(writable).collect();
+        let mut paths: Vec<_> = self.pod.own_containers().flat_map(writable).filter(|path| path != "/").collect();
+        paths.sort_unstable();
+        paths.dedup();
+        let argument = |path: &String| {
+            let is_reached = reached.iter().any(|above| above != path && common::values::text::is_within(path, above));
+            format!("--{}sub-path={}", if is_reached { "" } else { "make-" }, &path[1..])
+        };
+        paths.iter().map(argument).collect()
+    }
+
+    /// A copy keeps the pod's QoS class, and passes every quota and LimitRange that the pod passes.
+    fn resources(self, ownership: &Ownership, writer: &Container) -> Value {
+        let has_pod_level = self.pod.spec.resources.as_object().is_some_and(|resources| !resources.is_empty());
+        let own = json!(ownership.resources.as_ref().filter(|_| !has_pod_level));
+        let copy = |side: &str| {
+            let amount = |name: &str| {
+                let is_own = !own["requests"][name].is_null() || !own["limits"][name].is_null();
+                Some((name.to_owned(), if is_own { &own } else { &writer.resources }.get(side)?.get(name)?.clone()))
+            };
+            let amounts: Map<_, _> = RESOURCES.into_iter().filter_map(amount).collect();
+            (!amounts.is_empty()).then(|| (side.to_owned(), Value::Object(amounts)))
+        };
+        Value::Object(["requests", "limits"].into_iter().filter_map(copy).collect())
+    }
+}
+
+const GROUP_WRITABLE: &str = "--group-writable";
+
+fn flag(name: &str, value: &impl ValueEnum) -> String {
+    format!("--{name}={}", value.to_possible_value().as_ref().map_or("", |value| value.get_name()))
+}
