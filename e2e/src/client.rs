@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, process::Command};
 
-use common::cluster::api::Kind;
+use common::cluster::kind::Kind;
 use hyper::Request;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use serde_json::{Value, json};

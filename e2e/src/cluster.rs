@@ -12,7 +12,7 @@ use std::{
 };
 
 use base64::prelude::*;
-use common::{cluster::api::Kind, lock};
+use common::{cluster::kind::Kind, lock};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use serde_json::{Value, json};
 

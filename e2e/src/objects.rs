@@ -1,6 +1,6 @@
 //! Kinds and small objects that many tests need.
 
-pub use common::cluster::api::{CLAIM, Kind, NAMESPACE, VOLUME};
+pub use common::cluster::kind::{CLAIM, Kind, NAMESPACE, VOLUME};
 use serde_json::{Value, json};
 
 use crate::{
@@ -36,7 +36,7 @@ impl With for Value {
 }
 
 pub fn object(kind: Kind, key: &str, spec: Value) -> Value {
-    let (namespace, name) = common::cluster::api::split(key);
+    let (namespace, name) = common::cluster::kind::split(key);
     let mut object = json!({"apiVersion": kind.api_version, "kind": kind.name});
     object["spec"] = spec;
     object.with(json!({"metadata": {"namespace": namespace, "name": name}}))

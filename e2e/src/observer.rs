@@ -1,13 +1,15 @@
 //! A watch of the test's own, which sees also the states that last only a moment.
 
-use common::cluster::api::Kind;
+use common::cluster::kind::Kind;
 use futures::StreamExt;
 use kube::{
     Api,
     core::{ApiResource, DynamicObject},
     runtime::{
         WatchStreamExt,
-        watcher::{self, Event},
+        watcher::{
+            Event, {self},
+        },
     },
 };
 use serde_json::{Value, json};

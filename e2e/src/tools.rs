@@ -3,7 +3,9 @@
 use std::{
     collections::BTreeMap,
     env,
-    fs::{self, File},
+    fs::{
+        File, {self},
+    },
     io::Write,
     path::{Path, PathBuf},
     process::{Command, Stdio},

@@ -8,13 +8,19 @@ mod state;
 use std::process::ExitCode;
 
 use clap::Parser;
-use common::serve::{
-    service::{self, Identity},
-    settings::{self, Common, Election},
+use common::{
+    cluster::connection::{Cluster, Identity},
+    serve::{
+        service::{self},
+        settings::{
+            Common, Election, {self},
+        },
+    },
 };
 
-const IDENTITY: Identity =
-    Identity { name: "nfs-provisioner", reporter: "nfs-pv-static-provisioner", lease: "0ae81323.kubesphere.io" };
+/// The Go provisioner's names. Sharing its Lease keeps the two from writing at once during a migration.
+const REPORTER: &str = "nfs-pv-static-provisioner";
+const LEASE: &str = "0ae81323.kubesphere.io";
 
 /// Binds existing NFS exports to annotated claims
 #[derive(Parser)]
@@ -30,8 +36,9 @@ struct Settings {
 
 fn main() -> ExitCode {
     let Settings { limits, election, common } = settings::load();
-    service::run(&IDENTITY, &common, Some(&election), |service| {
-        run::spawn(service, limits);
+    service::run("nfs-provisioner", &common, async |service| {
+        let identity = Identity { reporter: REPORTER, lease: Some((LEASE, &election)) };
+        run::spawn(&Cluster::connect(service, &common, identity).await?, limits);
         Ok(())
     })
 }

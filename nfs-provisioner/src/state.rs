@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use common::{
     cluster::{
-        cache::{self, Cache, Change, Index, Key},
+        cache::{
+            Cache, Change, Index, {self},
+        },
+        kind::Key,
         lean::{ClaimObject, Metadata},
         watch::Event,
     },

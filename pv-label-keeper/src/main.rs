@@ -10,9 +10,12 @@ use std::process::ExitCode;
 use clap::Parser;
 use common::{
     admission::Admission,
+    cluster::connection::{Cluster, Identity},
     serve::{
-        service::{self, Identity},
-        settings::{self, Common, Election},
+        service::{self},
+        settings::{
+            Common, Election, {self},
+        },
     },
 };
 
@@ -35,8 +38,10 @@ struct Settings {
 
 fn main() -> ExitCode {
     let Settings { filter, election, admission, common } = settings::load();
-    service::run(&Identity { name: NAME, reporter: NAME, lease: NAME }, &common, Some(&election), |service| {
-        let controller = run::spawn(service, filter);
-        if admission.is_requested() { admission.serve(service, controller) } else { Ok(()) }
+    service::run(NAME, &common, async |service| {
+        let identity = Identity { reporter: NAME, lease: Some((NAME, &election)) };
+        let cluster = Cluster::connect(service, &common, identity).await?;
+        let controller = run::spawn(&cluster, filter);
+        if admission.is_requested() { admission.serve(&cluster, controller) } else { Ok(()) }
     })
 }

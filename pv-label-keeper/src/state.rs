@@ -7,7 +7,8 @@ use std::{
 
 use common::{
     cluster::{
-        cache::{Cache, Change, Index, Key},
+        cache::{Cache, Change, Index},
+        kind::Key,
         lean::Metadata,
         watch::Event,
     },

@@ -12,9 +12,12 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 use common::{
     admission::Admission,
+    cluster::connection::{Cluster, Identity},
     serve::{
-        service::{self, Identity},
-        settings::{self, Common},
+        service::{self},
+        settings::{
+            Common, {self},
+        },
     },
 };
 
@@ -47,8 +50,9 @@ fn main() -> ExitCode {
     match command {
         Some(Command::Fix(arguments)) => fix::run(&arguments),
         Some(Command::Explain(arguments)) => explain::run(&arguments),
-        None => service::run(&Identity { name: NAME, reporter: NAME, lease: NAME }, &common, None, |service| {
-            admission.serve(service, run::spawn(service, options))
+        None => service::run(NAME, &common, async |service| {
+            let cluster = Cluster::connect(service, &common, Identity { reporter: NAME, lease: None }).await?;
+            admission.serve(&cluster, run::spawn(&cluster, options))
         }),
     }
 }

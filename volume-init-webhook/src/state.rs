@@ -4,8 +4,10 @@ use std::{collections::HashMap, sync::Arc};
 
 use common::{
     cluster::{
-        api::{CLAIM, Kind, NAMESPACE},
-        cache::{self, Cache, Key},
+        cache::{
+            Cache, {self},
+        },
+        kind::{CLAIM, Key, Kind, NAMESPACE},
         lean::{ClaimObject, Metadata},
     },
     values::{labels::Labels, text},

@@ -13,7 +13,10 @@ use anyhow::bail;
 use clap::Args;
 pub use review::{Mutation, Mutator, Request};
 
-use crate::serve::{listener::Listener, metrics, service::Service, settings};
+use crate::{
+    cluster::connection::Cluster,
+    serve::{listener::Listener, metrics, settings},
+};
 
 const DEFAULT_PORT: u16 = 9443;
 
@@ -52,19 +55,19 @@ impl Admission {
         self.port.is_some() || self.tls_cert_file.is_some() || self.tls_private_key_file.is_some()
     }
 
-    pub fn serve<M: Mutator>(&self, service: &Service, mutator: Arc<M>) -> anyhow::Result<()> {
+    pub fn serve<M: Mutator>(&self, cluster: &Cluster, mutator: Arc<M>) -> anyhow::Result<()> {
         let served = Arc::new(pair::Served::default());
         match (&self.tls_cert_file, &self.tls_private_key_file) {
             (Some(certificate), Some(key)) => files::spawn(certificate.clone(), key.clone(), served.clone())?,
             (None, None) => {
-                let configuration = self.webhook_configuration.as_deref().unwrap_or(service.name);
-                secret::spawn(service, configuration, self.tls_validity, served.clone());
+                let configuration = self.webhook_configuration.as_deref().unwrap_or(cluster.service.name);
+                secret::spawn(cluster, configuration, self.tls_validity, served.clone());
             }
             _ => bail!("give both --tls-cert-file and --tls-private-key-file, or neither"),
         }
         let host = self.bind_address.map(|address| address.to_string()).unwrap_or_default();
         let listener = Listener::bind(&host, self.port.unwrap_or(DEFAULT_PORT), "admission", "--port")?;
         metrics::start_admission();
-        server::spawn(service, listener, served, self.shutdown_delay, mutator)
+        server::spawn(cluster, listener, served, self.shutdown_delay, mutator)
     }
 }

@@ -16,7 +16,9 @@ use x509_parser::extensions::GeneralName;
 
 use crate::{
     lock,
-    serve::metrics::{self, Gauge},
+    serve::metrics::{
+        Gauge, {self},
+    },
 };
 
 #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but kube links it already and it is small")]

@@ -4,7 +4,7 @@ use base64::prelude::*;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json, value::RawValue};
 
-use crate::{cluster::api::Kind, values::text};
+use crate::{cluster::kind::Kind, values::text};
 
 const API_VERSION: &str = "admission.k8s.io/v1";
 

@@ -12,21 +12,23 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::{
-    issuer::{self, BUNDLE, Data, Need, Step},
+    issuer::{
+        BUNDLE, Data, Need, Step, {self},
+    },
     pair::Served,
 };
 use crate::{
     cluster::{
-        api::{self, Api, Error, Kind},
-        leader::Leadership,
+        api::{
+            Api, Error, {self},
+        },
+        connection::Cluster,
+        kind::Kind,
         queue::Queue,
         watch,
     },
     lock,
-    serve::{
-        metrics,
-        service::{Hold, Service},
-    },
+    serve::{metrics, readiness::Hold},
 };
 
 const SECRET: Kind = Kind::new("v1", "Secret", "secrets");
@@ -36,7 +38,7 @@ const CONFIGURATION: Kind =
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct Certificate;
 
-struct Keeper {
+struct SecretStore {
     api: Api,
     secret: String,
     configuration: String,
@@ -48,28 +50,27 @@ struct Keeper {
     unready: Mutex<Option<Hold>>,
 }
 
-pub(super) fn spawn(service: &Service, configuration: &str, validity: Duration, served: Arc<Served>) {
+pub(super) fn spawn(cluster: &Cluster, configuration: &str, validity: Duration, served: Arc<Served>) {
     // Every replica serves, so none can wait for a leader to make the certificate.
-    let mut api = service.api.clone();
-    api.leadership = Leadership::unconditional();
-    let keeper = Arc::new(Keeper {
+    let api = cluster.api.without_election();
+    let store = Arc::new(SecretStore {
         api,
-        secret: format!("{}/{}-tls", service.namespace, service.name),
+        secret: format!("{}/{}-tls", cluster.namespace, cluster.service.name),
         configuration: configuration.to_owned(),
         validity: validity.as_secs().cast_signed(),
         served,
         queue: Queue::default(),
         trusted: Mutex::default(),
-        unready: Mutex::new(Some(service.certificate.hold())),
+        unready: Mutex::new(Some(cluster.service.readiness.certificate.hold())),
     });
-    for (kind, key) in [(SECRET, &keeper.secret), (CONFIGURATION, &keeper.configuration)] {
-        let queue = keeper.queue.clone();
-        watch::notice(service, kind, key, move || queue.add(Certificate));
+    for (kind, key) in [(SECRET, &store.secret), (CONFIGURATION, &store.configuration)] {
+        let queue = store.queue.clone();
+        watch::notice(cluster, kind, key, move || queue.add(Certificate));
     }
-    keeper.queue.clone().spawn(service, move |Certificate| keeper.clone().reconcile());
+    store.queue.clone().spawn(cluster, move |Certificate| store.clone().reconcile());
 }
 
-impl Keeper {
+impl SecretStore {
     async fn reconcile(self: Arc<Self>) -> api::Result<()> {
         // Both are read live, the configuration first. A bundle is then never older than the version it replaces.
         let Some(configuration) = self.api.get::<Value>(CONFIGURATION, &self.configuration).await? else {

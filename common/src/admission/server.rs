@@ -21,12 +21,16 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     pair::{Served, provider},
-    review::{self, Mutation, Mutator},
+    review::{
+        Mutation, Mutator, {self},
+    },
 };
-use crate::serve::{
-    listener::{Listener, Response, plain, respond},
-    metrics,
-    service::Service,
+use crate::{
+    cluster::connection::Cluster,
+    serve::{
+        listener::{Listener, Response, plain, respond},
+        metrics,
+    },
 };
 
 const LARGEST_BODY: usize = 7 << 20;
@@ -39,7 +43,7 @@ const PATIENCE: Duration = Duration::from_secs(5);
 const IDLE: Duration = Duration::from_mins(2);
 
 struct Server<M> {
-    service: Service,
+    cluster: Cluster,
     mutator: Arc<M>,
     tls: TlsAcceptor,
     large: Semaphore,
@@ -47,7 +51,7 @@ struct Server<M> {
 }
 
 pub(super) fn spawn<M: Mutator>(
-    service: &Service,
+    cluster: &Cluster,
     listener: Listener,
     certificate: Arc<Served>,
     shutdown_delay: Duration,
@@ -56,15 +60,15 @@ pub(super) fn spawn<M: Mutator>(
     let config = ServerConfig::builder_with_provider(provider().into()).with_safe_default_protocol_versions()?;
     let tls = Arc::new(config.with_no_client_auth().with_cert_resolver(certificate)).into();
     let (large, closing) = (Semaphore::new(BUDGET), CancellationToken::new());
-    let server = Arc::new(Server { service: service.clone(), mutator, tls, large, closing });
-    service.servers.spawn(async move {
+    let server = Arc::new(Server { cluster: cluster.clone(), mutator, tls, large, closing });
+    cluster.service.tasks.spawn(async move {
         let accept = async {
             loop {
-                server.service.servers.spawn(server.clone().converse(listener.accept().await));
+                server.cluster.service.tasks.spawn(server.clone().converse(listener.accept().await));
             }
         };
         let stop = async {
-            server.service.stopping.cancelled().await;
+            server.cluster.service.readiness.stopping.cancelled().await;
             sleep(shutdown_delay).await;
         };
         tokio::select! { () = accept => {}, () = stop => server.closing.cancel() }
@@ -82,7 +86,7 @@ impl<M: Mutator> Server<M> {
             asked.notify_one();
             let mut response = self.answer(request).await;
             // The API server then connects again, to a replica that stays.
-            if self.service.stopping.is_cancelled() {
+            if self.cluster.service.readiness.stopping.is_cancelled() {
                 response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
             }
             Ok::<_, Infallible>(response)
@@ -124,7 +128,7 @@ impl<M: Mutator> Server<M> {
             }
         };
         // An answer from half-filled caches would look right and be wrong. The failure policy decides instead.
-        if timeout(Duration::from_secs(2), self.service.caches.released()).await.is_err() {
+        if timeout(Duration::from_secs(2), self.cluster.service.readiness.caches.released()).await.is_err() {
             return plain(StatusCode::SERVICE_UNAVAILABLE, "the caches are not full yet");
         }
         let mutation = match request {

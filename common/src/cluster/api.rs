@@ -7,55 +7,13 @@ use hyper::{Method, Request, header::CONTENT_TYPE};
 use kube::{
     Client, Config,
     config::{KubeConfigOptions, Kubeconfig},
-    core::ApiResource,
 };
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 use tokio::{sync::Semaphore, time::Instant};
 
-use crate::{cluster::leader::Leadership, serve::metrics, values::text};
-
-/// A kind of object. One object is named by a key: `name` or `namespace/name`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Kind {
-    pub api_version: &'static str,
-    pub name: &'static str,
-    pub plural: &'static str,
-}
-
-pub const CLAIM: Kind = Kind::new("v1", "PersistentVolumeClaim", "persistentvolumeclaims");
-pub const VOLUME: Kind = Kind::new("v1", "PersistentVolume", "persistentvolumes");
-pub const NAMESPACE: Kind = Kind::new("v1", "Namespace", "namespaces");
-
-impl Kind {
-    pub const fn new(api_version: &'static str, name: &'static str, plural: &'static str) -> Self {
-        Self { api_version, name, plural }
-    }
-
-    pub(crate) fn resource(self) -> ApiResource {
-        let (group, version) = self.api_version.split_once('/').unwrap_or(("", self.api_version));
-        ApiResource {
-            group: group.into(),
-            version: version.into(),
-            api_version: self.api_version.into(),
-            kind: self.name.into(),
-            plural: self.plural.into(),
-        }
-    }
-
-    /// The path of the object `key`, or of its collection if the name is empty.
-    pub fn path(self, key: &str) -> String {
-        let root = if self.api_version.contains('/') { "apis" } else { "api" };
-        let (namespace, name) = split(key);
-        let scope = namespace.map(|namespace| format!("/namespaces/{namespace}")).unwrap_or_default();
-        format!("/{root}/{}{scope}/{}/{name}", self.api_version, self.plural).trim_end_matches('/').to_owned()
-    }
-}
-
-/// The namespace and the name in a key.
-pub fn split(key: &str) -> (Option<&str>, &str) {
-    key.split_once('/').map_or((None, key), |(namespace, name)| (Some(namespace), name))
-}
+use super::kind::{Kind, split};
+use crate::{cluster::leadership::Leadership, serve::metrics, values::text};
 
 #[derive(Debug, PartialEq)]
 pub enum Error {
@@ -111,6 +69,11 @@ impl Api {
     pub fn new(client: Client, manager: &'static str, timeout: Duration, concurrency: u16) -> Self {
         let permits = Arc::new(Semaphore::new(concurrency.into()));
         Self { client, timeout, leadership: Leadership::unconditional(), manager, permits }
+    }
+
+    /// The same client, for writes that every replica may make.
+    pub(crate) fn without_election(&self) -> Self {
+        Self { leadership: Leadership::unconditional(), ..self.clone() }
     }
 
     /// Fails on a standby, which can then spare the reads that come before a write.
@@ -169,7 +132,13 @@ impl Api {
     async fn call<T: DeserializeOwned>(&self, method: Method, path: String, body: Option<(&str, &Value)>) -> Result<T> {
         let verb = method.to_string();
         let reply = self.send(method, &path, body).await;
-        metrics::api_call(verb, reply.as_ref().err());
+        match &reply {
+            Ok(_) => metrics::api_call(verb, "ok"),
+            Err(Error::Standby) => {}
+            Err(Error::Stale(_)) => metrics::api_call(verb, "stale"),
+            Err(Error::Refused(_)) => metrics::api_call(verb, "refused"),
+            Err(Error::Failed(_)) => metrics::api_call(verb, "failed"),
+        }
         serde_json::from_str(&reply?).map_err(|error| Error::Failed(format!("unreadable reply from {path}: {error}")))
     }
 

@@ -7,8 +7,7 @@ use std::{
 
 use kube::{Resource, core::ObjectMeta, runtime::watcher::Event};
 
-/// `name`, or `namespace/name`.
-pub type Key = Arc<str>;
+use super::kind::Key;
 
 pub fn key(meta: &ObjectMeta) -> Key {
     let name = meta.name.as_deref().unwrap_or_default();

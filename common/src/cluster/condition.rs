@@ -11,8 +11,11 @@ use serde_json::{Value, json};
 
 use crate::{
     cluster::{
-        api::{self, Api, Kind},
+        api::{
+            Api, {self},
+        },
         cache,
+        kind::Kind,
     },
     values::text,
 };

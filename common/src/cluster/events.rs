@@ -9,8 +9,11 @@ use tokio::sync::mpsc;
 
 use crate::{
     cluster::{
-        api::{self, Api, Error, Kind},
-        cache::Key,
+        api::{
+            Api, Error, {self},
+        },
+        kind,
+        kind::{Key, Kind},
     },
     serve::metrics,
     values::text,
@@ -89,7 +92,7 @@ impl Events {
 }
 
 async fn send(api: &Api, reporter: &str, Pending { subject, note, occasion, time }: Pending) {
-    let (namespace, name) = api::split(&subject.key);
+    let (namespace, name) = kind::split(&subject.key);
     let suffix = text::digest(&[&subject.uid, note.reason, &note.message, &occasion.to_string()]);
     let stem = name[..name.floor_char_boundary(200)].trim_end_matches(['.', '-']);
     let event = json!({

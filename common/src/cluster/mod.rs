@@ -3,9 +3,12 @@
 pub mod api;
 pub mod cache;
 pub mod condition;
+pub mod connection;
 pub mod crd;
+mod elector;
 pub mod events;
-pub(crate) mod leader;
+pub mod kind;
+mod leadership;
 pub mod lean;
 pub mod queue;
 pub mod watch;

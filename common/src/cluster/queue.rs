@@ -13,9 +13,14 @@ use tokio::{sync::Notify, time::Instant};
 use tokio_util::time::{DelayQueue, delay_queue};
 
 use crate::{
-    cluster::api::{self, Error},
+    cluster::{
+        api::{
+            Error, {self},
+        },
+        connection::Cluster,
+    },
     lock,
-    serve::{metrics, service::Service},
+    serve::metrics,
 };
 
 const LONGEST_PAUSE: Duration = Duration::from_mins(1);
@@ -110,29 +115,36 @@ impl<K: Clone + Debug + Eq + Hash + Send + 'static> Queue<K> {
     }
 
     /// Reconciles keys from the moment the caches are full until the service stops and the queue is empty.
-    pub fn spawn<F>(&self, service: &Service, reconcile: impl Fn(K) -> F + Send + 'static)
+    pub fn spawn<F>(&self, cluster: &Cluster, reconcile: impl Fn(K) -> F + Send + 'static)
     where
         F: Future<Output = api::Result<()>> + Send + 'static,
     {
-        let (queue, service) = (self.clone(), service.clone());
-        service.writers.clone().spawn(async move {
-            if service.stopping.run_until_cancelled(service.caches.released()).await.is_some() {
-                service.abandoning.run_until_cancelled(queue.run(&service, reconcile)).await;
+        let (queue, cluster) = (self.clone(), cluster.clone());
+        cluster.queues.clone().spawn(async move {
+            if cluster
+                .service
+                .readiness
+                .stopping
+                .run_until_cancelled(cluster.service.readiness.caches.released())
+                .await
+                .is_some()
+            {
+                cluster.abandoning.run_until_cancelled(queue.run(&cluster, reconcile)).await;
             }
         });
     }
 
-    async fn run<F: Future<Output = api::Result<()>>>(&self, service: &Service, reconcile: impl Fn(K) -> F) {
+    async fn run<F: Future<Output = api::Result<()>>>(&self, cluster: &Cluster, reconcile: impl Fn(K) -> F) {
         let (keys, added) = &*self.0;
-        let mut leadership = service.api.leadership.clone();
+        let mut leadership = cluster.api.leadership.clone();
         let mut running = FuturesUnordered::new();
         loop {
-            while running.len() < service.workers {
+            while running.len() < cluster.workers {
                 let Some(key) = lock(keys).take() else { break };
                 let (work, start) = (reconcile(key.clone()), Instant::now());
                 running.push(async move { (key, work.await, start) });
             }
-            let stopping = service.stopping.is_cancelled();
+            let stopping = cluster.service.readiness.stopping.is_cancelled();
             if stopping && running.is_empty() {
                 return;
             }
@@ -160,7 +172,7 @@ impl<K: Clone + Debug + Eq + Hash + Send + 'static> Queue<K> {
                     }
                 }
                 () = added.notified() => {}
-                () = service.stopping.cancelled(), if !stopping => {}
+                () = cluster.service.readiness.stopping.cancelled(), if !stopping => {}
             }
             // Most keys need no call, and a long run of them must not keep admission and probes waiting.
             tokio::task::coop::consume_budget().await;

@@ -7,17 +7,21 @@ pub use kube::runtime::watcher::Event;
 use kube::{
     Resource,
     core::{ApiResource, DynamicObject},
-    runtime::watcher::{self, watcher},
+    runtime::watcher::{
+        watcher, {self},
+    },
 };
 use serde::de::DeserializeOwned;
 use tokio::time::{sleep, timeout};
 
 use crate::{
-    cluster::api::{self, Kind},
-    serve::{
-        metrics,
-        service::{Hold, Service},
+    cluster::{
+        api::{self},
+        connection::Cluster,
+        kind,
+        kind::Kind,
     },
+    serve::{metrics, readiness::Hold},
 };
 
 /// A page is held whole while it is trimmed, so its size sets the peak memory.
@@ -50,25 +54,25 @@ impl Described for ApiResource {
 }
 
 /// Passes every event to `handle`, in order. The service's caches count as full once each such watch has listed.
-pub fn spawn<K>(service: &Service, kind: Kind, scope: Scope, handle: impl FnMut(Event<K>) + Send + 'static)
+pub fn spawn<K>(cluster: &Cluster, kind: Kind, scope: Scope, handle: impl FnMut(Event<K>) + Send + 'static)
 where
     K: Resource<DynamicType: Described> + Clone + Debug + DeserializeOwned + Send + 'static,
 {
-    let objects = kube::Api::all_with(service.api.client.clone(), &Described::describe(kind));
-    let watch = Watch { kind, scope, config: config(), patience: service.api.timeout };
-    tokio::spawn(watch.follow(objects, Some(service.caches.hold()), handle));
+    let objects = kube::Api::all_with(cluster.api.client.clone(), &Described::describe(kind));
+    let watch = Watch { kind, scope, config: config(), patience: cluster.api.timeout };
+    tokio::spawn(watch.follow(objects, Some(cluster.service.readiness.caches.hold()), handle));
 }
 
 /// Calls `changed` whenever the one object `key` may have changed.
-pub(crate) fn notice(service: &Service, kind: Kind, key: &str, mut changed: impl FnMut() + Send + 'static) {
-    let client = service.api.client.clone();
-    let (namespace, name) = api::split(key);
+pub(crate) fn notice(cluster: &Cluster, kind: Kind, key: &str, mut changed: impl FnMut() + Send + 'static) {
+    let client = cluster.api.client.clone();
+    let (namespace, name) = kind::split(key);
     let objects: kube::Api<DynamicObject> = match namespace {
         Some(namespace) => kube::Api::namespaced_with(client, namespace, &kind.resource()),
         None => kube::Api::all_with(client, &kind.resource()),
     };
     let config = config().fields(&format!("metadata.name={name}"));
-    let watch = Watch { kind, scope: Scope::All, config, patience: service.api.timeout };
+    let watch = Watch { kind, scope: Scope::All, config, patience: cluster.api.timeout };
     tokio::spawn(watch.follow(objects, None, move |_| changed()));
 }
 
@@ -88,7 +92,7 @@ impl Watch {
     where
         K: Resource + Clone + Debug + DeserializeOwned + Send + 'static,
     {
-        let healthy = metrics::watch_healthy(self.kind);
+        let healthy = metrics::watch_healthy(self.kind.name);
         let start = || watcher(objects.clone(), self.config.clone()).boxed();
         let (mut events, mut listing, mut failures) = (start(), true, 0);
         loop {

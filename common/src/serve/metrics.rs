@@ -16,10 +16,7 @@ use prometheus_client::{
     registry::{Metric, Registry},
 };
 
-use crate::{
-    cluster::api::{Error, Kind},
-    lock,
-};
+use crate::lock;
 
 type By<M> = Family<Vec<(&'static str, String)>, M>;
 
@@ -56,19 +53,12 @@ pub fn outcome(reason: &'static str) {
     OUTCOMES.get_or_create(&vec![("reason", reason.into())]).inc();
 }
 
-pub(crate) fn api_call(method: String, error: Option<&Error>) {
-    let result = match error {
-        None => "ok",
-        Some(Error::Standby) => return,
-        Some(Error::Stale(_)) => "stale",
-        Some(Error::Refused(_)) => "refused",
-        Some(Error::Failed(_)) => "failed",
-    };
+pub(crate) fn api_call(method: String, result: &str) {
     API_CALLS.get_or_create(&vec![("method", method), ("result", result.into())]).inc();
 }
 
-pub(crate) fn watch_healthy(kind: Kind) -> Gauge {
-    WATCHES.get_or_create_owned(&vec![("kind", kind.name.into())])
+pub(crate) fn watch_healthy(kind: &str) -> Gauge {
+    WATCHES.get_or_create_owned(&vec![("kind", kind.into())])
 }
 
 pub(crate) fn reconciled(duration: Duration) {

@@ -2,6 +2,7 @@
 
 pub(crate) mod listener;
 pub mod metrics;
-pub(crate) mod probes;
+mod probes;
+pub(crate) mod readiness;
 pub mod service;
 pub mod settings;

@@ -8,46 +8,46 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use crate::serve::{
     listener::{Listener, Response, plain, respond},
     metrics,
-    service::Service,
+    readiness::Readiness,
     settings::{Address, Common},
 };
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-pub(crate) fn spawn(service: &Service, settings: &Common) -> anyhow::Result<()> {
+pub(crate) fn spawn(readiness: &Readiness, settings: &Common) -> anyhow::Result<()> {
     if let Address::On { host, port } = &settings.health_probe_bind_address {
-        serve(Listener::bind(host, *port, "probes", "--health-probe-bind-address")?, service.clone(), probe);
+        serve(Listener::bind(host, *port, "probes", "--health-probe-bind-address")?, readiness.clone(), probe);
     }
     if let Address::On { host, port } = &settings.metrics_bind_address {
-        serve(Listener::bind(host, *port, "metrics", "--metrics-bind-address")?, service.clone(), scrape);
+        serve(Listener::bind(host, *port, "metrics", "--metrics-bind-address")?, readiness.clone(), scrape);
     }
     Ok(())
 }
 
-fn probe(service: &Service, path: &str) -> Response {
+fn probe(readiness: &Readiness, path: &str) -> Response {
     let unready = |cause| plain(StatusCode::SERVICE_UNAVAILABLE, cause);
     match path {
-        "/readyz" if service.stopping.is_cancelled() => unready("stopping"),
-        "/readyz" if service.caches.is_held() => unready("the caches are not full yet: see the log"),
-        "/readyz" if service.certificate.is_held() => unready("no trusted certificate yet: see the log"),
+        "/readyz" if readiness.stopping.is_cancelled() => unready("stopping"),
+        "/readyz" if readiness.caches.is_held() => unready("the caches are not full yet: see the log"),
+        "/readyz" if readiness.certificate.is_held() => unready("no trusted certificate yet: see the log"),
         "/readyz" | "/healthz" => plain(StatusCode::OK, "ok"),
         _ => plain(StatusCode::NOT_FOUND, "try /healthz or /readyz"),
     }
 }
 
-fn scrape(_: &Service, path: &str) -> Response {
+fn scrape(_: &Readiness, path: &str) -> Response {
     match path {
         "/metrics" => respond(StatusCode::OK, OPEN_METRICS, metrics::render()),
         _ => plain(StatusCode::NOT_FOUND, "try /metrics"),
     }
 }
 
-fn serve(listener: Listener, service: Service, answer: fn(&Service, &str) -> Response) {
+fn serve(listener: Listener, readiness: Readiness, answer: fn(&Readiness, &str) -> Response) {
     tokio::spawn(async move {
         loop {
-            let (stream, service) = (listener.accept().await, service.clone());
+            let (stream, readiness) = (listener.accept().await, readiness.clone());
             let handler = service_fn(move |request| {
-                std::future::ready(Ok::<_, Infallible>(answer(&service, request.uri().path())))
+                std::future::ready(Ok::<_, Infallible>(answer(&readiness, request.uri().path())))
             });
             tokio::spawn(
                 http1::Builder::new().timer(TokioTimer::new()).serve_connection(TokioIo::new(stream), handler),

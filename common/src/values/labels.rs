@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::values::text::{self, quote};
+use crate::values::text::{
+    quote, {self},
+};
 
 pub type Map = BTreeMap<String, String>;
 

@@ -8,7 +8,9 @@ use e2e::{
     cluster::Cluster,
     local::{labels, local_volume},
     objects::{CLAIM, VOLUME, With, claim, class, example, init_containers, nfs_claim, pod},
-    tools::{self, progress},
+    tools::{
+        progress, {self},
+    },
 };
 use serde_json::{Value, json};
 

@@ -4,8 +4,9 @@ use std::num::NonZeroU16;
 
 use common::{
     cluster::{
-        api,
-        cache::{self, Key},
+        cache::{self},
+        kind,
+        kind::Key,
         lean::ClaimObject,
     },
     values::{labels::Selector, quantity::Size},
@@ -110,11 +111,11 @@ impl Claim {
     }
 
     pub fn namespace(&self) -> &str {
-        api::split(&self.key).0.unwrap_or_default()
+        kind::split(&self.key).0.unwrap_or_default()
     }
 
     pub fn name(&self) -> &str {
-        api::split(&self.key).1
+        kind::split(&self.key).1
     }
 
     /// The PV that the claim asks for by name.

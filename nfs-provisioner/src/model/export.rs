@@ -2,7 +2,9 @@
 
 use std::{fmt, net::IpAddr};
 
-use common::values::text::{self, quote};
+use common::values::text::{
+    quote, {self},
+};
 
 use crate::model::problem::{
     Flaw,

@@ -4,12 +4,16 @@ use std::net::IpAddr;
 
 use common::{
     cluster::{
-        api::Kind,
-        condition::{self, Reported, Status},
+        condition::{
+            Reported, Status, {self},
+        },
+        kind::Kind,
     },
     values::{
         labels::{Labels, Selector},
-        text::{self, quote},
+        text::{
+            quote, {self},
+        },
     },
 };
 use ipnet::IpNet;

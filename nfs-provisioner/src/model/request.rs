@@ -8,7 +8,7 @@ use crate::model::{
     claim::{Claim, Phase},
     export::{Export, Path, Server},
     names::{
-        self, BOUND_EXPORT, ENABLED, HAND_OVER, MOUNT_OPTIONS, PATH, READ_ONLY, RECLAIM_POLICY, RETAIN_FOR, SERVER,
+        BOUND_EXPORT, ENABLED, HAND_OVER, MOUNT_OPTIONS, PATH, READ_ONLY, RECLAIM_POLICY, RETAIN_FOR, SERVER, {self},
     },
     options,
     problem::Reason::{Impossible, Unreadable, Unsafe},

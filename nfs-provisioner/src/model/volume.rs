@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use common::{
     cluster::{
-        cache::{self, Key},
+        cache::{self},
+        kind::Key,
         lean::Lean,
     },
     values::{
@@ -64,13 +65,13 @@ pub struct Owner {
 
 impl Owner {
     pub fn namespace(&self) -> &str {
-        common::cluster::api::split(&self.claim).0.unwrap_or_default()
+        common::cluster::kind::split(&self.claim).0.unwrap_or_default()
     }
 
     pub fn reference(&self) -> Value {
         json!({
             "apiVersion": "v1", "kind": "PersistentVolumeClaim",
-            "namespace": self.namespace(), "name": common::cluster::api::split(&self.claim).1, "uid": self.uid,
+            "namespace": self.namespace(), "name": common::cluster::kind::split(&self.claim).1, "uid": self.uid,
         })
     }
 }

@@ -5,7 +5,9 @@ use common::cluster::events::Note;
 use super::{Case, Mode};
 use crate::model::{
     export::Export,
-    names::{self, CLASS, PATH, READ_ONLY, SERVER},
+    names::{
+        CLASS, PATH, READ_ONLY, SERVER, {self},
+    },
     options,
     problem::Reason::{
         NotGranted, OptionConflict, TooManyReleased, Unsafe, Unsupported, WouldNotBeGranted, WrongClass,

@@ -6,7 +6,9 @@ use serde_json::{Value, json};
 use super::{Case, Held, Plan, Write, patch, terms::Terms};
 use crate::model::{
     claim,
-    names::{self, BOUND_EXPORT, CLASS, HAND_OVER, PATH, READ_ONLY, RECLAIM_POLICY, SERVER},
+    names::{
+        BOUND_EXPORT, CLASS, HAND_OVER, PATH, READ_ONLY, RECLAIM_POLICY, SERVER, {self},
+    },
     problem::Reason::{BoundElsewhere, ExportChanged, HandOverRefused, Unsafe},
     request,
     volume::{Applied, Phase, Policy, Source, Volume},

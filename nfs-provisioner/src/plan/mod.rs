@@ -12,7 +12,7 @@ mod tests;
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
-use common::cluster::{cache::Key, events::Note};
+use common::cluster::{events::Note, kind::Key};
 use serde_json::{Value, json};
 
 use crate::{

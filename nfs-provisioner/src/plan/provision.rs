@@ -7,7 +7,9 @@ use super::{Case, Held, Plan, Write};
 use crate::model::{
     claim::{Claim, Phase},
     export::Export,
-    names::{self, PATH},
+    names::{
+        PATH, {self},
+    },
     problem::Reason::Unavailable,
     request,
     volume::{Owner, Policy, Volume},

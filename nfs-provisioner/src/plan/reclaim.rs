@@ -9,7 +9,9 @@ use super::{Case, Held, Plan, patch, terms::Terms};
 use crate::model::{
     claim,
     export::Export,
-    names::{self, HAND_OVER},
+    names::{
+        HAND_OVER, {self},
+    },
     problem::Reason::{ReclaimRefused, Unsafe},
     request,
     volume::{Owner, Phase, Policy, Previous},

@@ -5,7 +5,9 @@ use serde_json::{Value, json};
 
 use super::Case;
 use crate::model::{
-    names::{self, HAND_OVER, MOUNT_OPTIONS, RECLAIM_POLICY},
+    names::{
+        HAND_OVER, MOUNT_OPTIONS, RECLAIM_POLICY, {self},
+    },
     options,
     problem::Reason::{HandOverRefused, OptionConflict},
     request,

@@ -2,9 +2,12 @@
 
 use common::{
     cluster::{
-        api::{self, CLAIM, Error, Kind, NAMESPACE, VOLUME},
-        cache::Key,
+        api::{
+            Error, {self},
+        },
         events::{Note, Subject},
+        kind,
+        kind::{CLAIM, Key, Kind, NAMESPACE, VOLUME},
     },
     values::text,
 };
@@ -32,7 +35,7 @@ impl Controller {
         let now = Timestamp::now().as_second();
         let mut step = self.with(|state| self.plan(state, &work, now));
         if step.plan.needs_look {
-            self.service.api.lead()?;
+            self.cluster.api.lead()?;
             let first = step.plan.write;
             self.look(&work).await?;
             step = self.with(|state| self.plan(state, &work, now));
@@ -74,7 +77,7 @@ impl Controller {
             _ => (Plan::default(), None, None, None),
         };
         let subject = claim.map(|claim| Subject { kind: &CLAIM, key: claim.key.clone(), uid: claim.uid.clone() });
-        if just_named && self.service.api.lead().is_ok() {
+        if just_named && self.cluster.api.lead().is_ok() {
             self.tell(subject.as_ref(), claim.and_then(|claim| world.named(claim)), 0);
         }
         let volume = volume.map(|volume| Subject { kind: &VOLUME, key: volume.name.clone(), uid: volume.uid.clone() });
@@ -100,7 +103,7 @@ impl Controller {
             self.refresh_volume(name).await?;
         }
         let namespace = async {
-            let (Work::Claim(_), Some(name)) = (work, api::split(&claim).0) else { return Ok(()) };
+            let (Work::Claim(_), Some(name)) = (work, kind::split(&claim).0) else { return Ok(()) };
             self.refresh(NAMESPACE, name.into(), |state, key| state.namespaces.version(key), State::see_namespace).await
         };
         let claim = self.refresh(CLAIM, claim.clone(), |state, key| state.claims.version(key), State::see_claim);
@@ -119,7 +122,7 @@ impl Controller {
         see: fn(&mut State, Seen<K>),
     ) -> api::Result<()> {
         let before = self.with(|state| version(state, &key));
-        let object = self.service.api.get(kind, &key).await?;
+        let object = self.cluster.api.get(kind, &key).await?;
         self.with(|state| {
             match object {
                 Some(object) => see(state, Seen::Reply(object)),
@@ -132,7 +135,7 @@ impl Controller {
     }
 
     async fn write(&self, write: &Write, claim: Option<&Subject>) -> api::Result<()> {
-        let api = &self.service.api;
+        let api = &self.cluster.api;
         let claim = claim.map_or("", |claim| &claim.key);
         let see_volume = |volume| self.with(|state| state.see_volume(Seen::Reply(volume)));
         let see_claim = |claim| self.with(|state| state.see_claim(Seen::Reply(claim)));
@@ -184,7 +187,7 @@ impl Controller {
     fn tell(&self, subject: Option<&Subject>, notes: impl IntoIterator<Item = Note>, occasion: u64) {
         let Some(subject) = subject else { return };
         for note in notes {
-            self.service.events.publish(subject.clone(), note, occasion);
+            self.cluster.events.publish(subject.clone(), note, occasion);
         }
     }
 }

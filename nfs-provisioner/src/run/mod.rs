@@ -9,14 +9,17 @@ use std::sync::{
 
 use common::{
     cluster::{
-        api::{self, CLAIM, NAMESPACE, VOLUME},
+        api::{self},
+        connection::Cluster,
+        kind::{CLAIM, NAMESPACE, VOLUME},
         queue::Queue,
-        watch::{self, Scope},
+        watch::{
+            Scope, {self},
+        },
     },
     lock,
-    serve::{
-        metrics::{self, Gauge},
-        service::Service,
+    serve::metrics::{
+        Gauge, {self},
     },
 };
 use serde_json::json;
@@ -28,7 +31,7 @@ use crate::{
 };
 
 pub struct Controller {
-    pub service: Service,
+    pub cluster: Cluster,
     pub limits: Limits,
     pub queue: Queue<Work>,
     state: Mutex<State>,
@@ -37,9 +40,9 @@ pub struct Controller {
     volumes_released: Gauge,
 }
 
-pub fn spawn(service: &Service, limits: Limits) {
+pub fn spawn(cluster: &Cluster, limits: Limits) {
     let controller = Arc::new(Controller {
-        service: service.clone(),
+        cluster: cluster.clone(),
         limits,
         queue: Queue::default(),
         state: Mutex::default(),
@@ -48,13 +51,13 @@ pub fn spawn(service: &Service, limits: Limits) {
         volumes_released: metrics::gauge("volumes_released", "PVs of this service that are Released"),
     });
     let [claims, volumes, namespaces, policies] = std::array::from_fn(|_| controller.clone());
-    watch::spawn(service, CLAIM, Scope::All, move |event| claims.with(|state| state.see_claim(Seen::Watch(event))));
-    watch::spawn(service, VOLUME, Scope::All, move |event| volumes.with(|state| state.see_volume(Seen::Watch(event))));
-    watch::spawn(service, NAMESPACE, Scope::All, move |event| {
+    watch::spawn(cluster, CLAIM, Scope::All, move |event| claims.with(|state| state.see_claim(Seen::Watch(event))));
+    watch::spawn(cluster, VOLUME, Scope::All, move |event| volumes.with(|state| state.see_volume(Seen::Watch(event))));
+    watch::spawn(cluster, NAMESPACE, Scope::All, move |event| {
         namespaces.with(|state| state.see_namespace(Seen::Watch(event)));
     });
-    watch::spawn(service, POLICY, Scope::All, move |event| policies.with(|state| state.see_policy(event)));
-    controller.queue.clone().spawn(service, move |work| controller.clone().reconcile(work));
+    watch::spawn(cluster, POLICY, Scope::All, move |event| policies.with(|state| state.see_policy(event)));
+    controller.queue.clone().spawn(cluster, move |work| controller.clone().reconcile(work));
 }
 
 impl Controller {
@@ -76,7 +79,7 @@ impl Controller {
             Work::Policy(name) => {
                 let Some(policy) = self.with(|state| state.policies.get(name).cloned()) else { return Ok(()) };
                 let problem = policy.grant.as_ref().err().map(|cause| format!("Grants nothing: {cause}"));
-                policy.reported.show(&self.service.api, POLICY, name, problem.as_deref(), json!({})).await
+                policy.reported.show(&self.cluster.api, POLICY, name, problem.as_deref(), json!({})).await
             }
             Work::Protection => {
                 let open =

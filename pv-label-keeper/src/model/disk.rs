@@ -1,6 +1,6 @@
 //! What identifies a disk: a host and a path, not the name of its PV.
 
-use common::{cluster::cache::Key, values::text};
+use common::{cluster::kind::Key, values::text};
 
 /// The host, followed by the clean path. A label value has no slash, so the two cannot run together.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -2,12 +2,14 @@
 
 use common::{
     cluster::{
-        api::Kind,
-        cache::{self, Key},
+        cache::{self},
+        kind::{Key, Kind},
         lean::Lean,
     },
     values::{
-        labels::{self, Map},
+        labels::{
+            Map, {self},
+        },
         text,
     },
 };

@@ -2,11 +2,15 @@
 
 use common::{
     cluster::{
-        api::Kind,
-        condition::{self, Condition, Reported},
+        condition::{
+            Condition, Reported, {self},
+        },
+        kind::Kind,
     },
     values::{
-        labels::{self, Labels, Map, Selector},
+        labels::{
+            Labels, Map, Selector, {self},
+        },
         text::quote,
     },
 };

@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 
 use common::{
-    cluster::cache::{self, Key},
+    cluster::{
+        cache::{self},
+        kind::Key,
+    },
     values::{
         labels::{Labels, Map},
         text,

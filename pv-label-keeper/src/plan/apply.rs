@@ -7,7 +7,9 @@ use serde_json::{Value, json};
 
 use super::{Plan, World, Write, reading::Reading};
 use crate::model::{
-    record::{self, Record},
+    record::{
+        Record, {self},
+    },
     volume::{Choices, MARKER, Marker, OPT_OUT, Volume},
 };
 

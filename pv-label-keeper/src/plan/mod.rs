@@ -13,7 +13,7 @@ mod tests;
 
 use std::sync::Arc;
 
-use common::cluster::{cache::Key, events::Note};
+use common::cluster::{events::Note, kind::Key};
 use serde_json::Value;
 
 use self::reading::Reading;

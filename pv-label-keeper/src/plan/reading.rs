@@ -4,7 +4,9 @@ use common::values::labels::Map;
 
 use crate::model::{
     filter::Filter,
-    record::{self, Record},
+    record::{
+        Record, {self},
+    },
     volume::{Choices, Marker, OPT_OUT, Volume},
 };
 

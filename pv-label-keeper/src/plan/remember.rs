@@ -1,12 +1,14 @@
 //! Writes to records: a person's change of a PV, and the state of the disk.
 
-use common::cluster::cache::{Cache, Key};
+use common::cluster::{cache::Cache, kind::Key};
 use serde_json::{Value, json};
 
 use super::{Plan, Write, reading::Reading};
 use crate::model::{
     disk::Disk,
-    record::{self, RECORD, Record, Seen, Status},
+    record::{
+        RECORD, Record, Seen, Status, {self},
+    },
     volume::{Choices, OPT_OUT, Volume},
 };
 

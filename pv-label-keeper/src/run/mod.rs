@@ -8,16 +8,20 @@ use std::{
 use common::{
     admission::{Mutation, Mutator, Request},
     cluster::{
-        api::{self, Error, Kind, VOLUME},
-        cache::Key,
+        api::{
+            Error, {self},
+        },
+        connection::Cluster,
         events::{Note, Subject},
+        kind::{Key, Kind, VOLUME},
         queue::Queue,
-        watch::{self, Scope},
+        watch::{
+            Scope, {self},
+        },
     },
     lock,
-    serve::{
-        metrics::{self, Gauge},
-        service::Service,
+    serve::metrics::{
+        Gauge, {self},
     },
 };
 use k8s_openapi::jiff::Timestamp;
@@ -29,7 +33,9 @@ use crate::{
         filter::Filter,
         object::VolumeObject,
         record::{RECORD, Record, RecordObject},
-        rule::{self, RULE},
+        rule::{
+            RULE, {self},
+        },
         volume::{HOSTNAME, Volume},
     },
     plan::{Plan, World, Write},
@@ -41,39 +47,39 @@ const NODE: Kind = Kind::new("v1", "Node", "nodes");
 const STATUS_DELAY: Duration = Duration::from_millis(250);
 
 pub struct Controller {
-    service: Service,
+    cluster: Cluster,
     filter: Filter,
     queue: Queue<Work>,
     state: Mutex<State>,
     records_absent: Gauge,
 }
 
-pub fn spawn(service: &Service, filter: Filter) -> Arc<Controller> {
+pub fn spawn(cluster: &Cluster, filter: Filter) -> Arc<Controller> {
     let controller = Arc::new(Controller {
-        service: service.clone(),
+        cluster: cluster.clone(),
         filter,
         queue: Queue::default(),
         state: Mutex::default(),
         records_absent: metrics::gauge("records_absent", "Label records whose disk has no PV"),
     });
     let [volumes, records, rules, nodes, worker] = std::array::from_fn(|_| controller.clone());
-    watch::spawn(service, VOLUME, Scope::All, move |event| {
+    watch::spawn(cluster, VOLUME, Scope::All, move |event| {
         volumes.with(|state| {
             for change in state.volumes.apply(event, |volume| Volume::new(volume, &volumes.filter)) {
                 state.volume_changed(&change);
             }
         });
     });
-    watch::spawn(service, RECORD, Scope::All, move |event| {
+    watch::spawn(cluster, RECORD, Scope::All, move |event| {
         records.with(|state| {
             for change in state.records.apply(event, Record::new) {
                 state.record_changed(&change);
             }
         });
     });
-    watch::spawn(service, RULE, Scope::All, move |event| rules.with(|state| state.see_rule(event)));
-    watch::spawn(service, NODE, Scope::All, move |event| nodes.with(|state| state.see_node(event)));
-    controller.queue.spawn(service, move |work| worker.clone().reconcile(work));
+    watch::spawn(cluster, RULE, Scope::All, move |event| rules.with(|state| state.see_rule(event)));
+    watch::spawn(cluster, NODE, Scope::All, move |event| nodes.with(|state| state.see_node(event)));
+    controller.queue.spawn(cluster, move |work| worker.clone().reconcile(work));
     controller
 }
 
@@ -99,11 +105,11 @@ impl Controller {
                 let found = self.with(|state| Some((state.rules.get(&name)?.clone(), state.matched.get(&name)?.len())));
                 let Some((rule, count)) = found else { return Ok(()) };
                 let fields = json!(rule::Status { matched_volumes: count, ..Default::default() });
-                rule.reported.show(&self.service.api, RULE, &name, rule.problem.as_deref(), fields).await
+                rule.reported.show(&self.cluster.api, RULE, &name, rule.problem.as_deref(), fields).await
             }
             Work::Stray(name) => {
                 let Some(volume) = self.with(|state| state.volumes.get(&name).cloned()) else { return Ok(()) };
-                self.service.api.lead()?;
+                self.cluster.api.lead()?;
                 let message = format!(
                     "The node affinity names no single {HOSTNAME}, so the disk cannot be recognised again and its \
                      labels are not kept. Create the PV with exactly one such value."
@@ -126,7 +132,7 @@ impl Controller {
             (plan, expected)
         });
         let Some(write) = write else { return Ok(()) };
-        let api = &self.service.api;
+        let api = &self.cluster.api;
         api.lead()?;
         for (name, cached) in expected {
             self.confirm(&name, cached.as_deref()).await?;
@@ -156,7 +162,7 @@ impl Controller {
 
     /// The reply stays out of the cache: it could overtake the last events of a deleted PV, and hide its labels.
     async fn confirm(&self, name: &Key, cached: Option<&Volume>) -> api::Result<()> {
-        let live = self.service.api.get(VOLUME, name).await?.and_then(|volume| Volume::new(volume, &self.filter));
+        let live = self.cluster.api.get(VOLUME, name).await?.and_then(|volume| Volume::new(volume, &self.filter));
         match (live, cached) {
             (None, None) => Ok(()),
             (Some(live), Some(cached)) if live.is_like(cached) => Ok(()),
@@ -175,7 +181,7 @@ impl Controller {
 
     fn tell(&self, volume: &Volume, note: Note, occasion: u64) {
         let subject = Subject { kind: &VOLUME, key: volume.name.clone(), uid: volume.uid.clone() };
-        self.service.events.publish(subject, note, occasion);
+        self.cluster.events.publish(subject, note, occasion);
     }
 }
 

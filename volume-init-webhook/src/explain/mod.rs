@@ -19,7 +19,9 @@ use serde_json::Value;
 use self::{sources::Sources, workload::Workload};
 use crate::{
     model::pod::Pod,
-    plan::{self, Decision, Options, Outcome},
+    plan::{
+        Decision, Options, Outcome, {self},
+    },
     state::{Caches, Facts},
 };
 

@@ -3,7 +3,12 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::{Context, ensure};
-use common::cluster::api::{self, Api, CLAIM, NAMESPACE};
+use common::cluster::{
+    api::{
+        Api, {self},
+    },
+    kind::{CLAIM, NAMESPACE},
+};
 use kube::core::DynamicObject;
 use serde_json::{Value, json};
 

@@ -7,8 +7,12 @@ use std::{
 
 use clap::Args;
 use rustix::{
-    fs::{self, AtFlags, FileType, Gid, Mode, OFlags, StatxAttributes, StatxFlags, Uid},
-    io::{self, Errno},
+    fs::{
+        AtFlags, FileType, Gid, Mode, OFlags, StatxAttributes, StatxFlags, Uid, {self},
+    },
+    io::{
+        Errno, {self},
+    },
 };
 
 use super::{parse_directory_mode, parse_file_mode};

@@ -19,7 +19,9 @@ use std::{
 use clap::Args;
 use common::values::text;
 use rustix::{
-    fs::{self, Mode, OFlags},
+    fs::{
+        Mode, OFlags, {self},
+    },
     io::Errno,
 };
 

@@ -14,8 +14,12 @@ use std::{
 
 use common::lock;
 use rustix::{
-    fs::{self, Mode, OFlags, SeekFrom},
-    io::{self, Errno},
+    fs::{
+        Mode, OFlags, SeekFrom, {self},
+    },
+    io::{
+        Errno, {self},
+    },
 };
 
 use super::{

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use clap::ValueEnum;
-use common::cluster::{api::Kind, condition::Status};
+use common::cluster::{condition::Status, kind::Kind};
 use k8s_openapi::{
     api::core::v1::Container,
     apimachinery::pkg::{api::resource::Quantity, util::intstr::IntOrString},

@@ -1,7 +1,9 @@
 //! An Initializer with its names resolved: the rules that work, and what is wrong with the others.
 
 use common::{
-    cluster::condition::{self, Reported},
+    cluster::condition::{
+        Reported, {self},
+    },
     values::{quantity::Size, text::quote},
 };
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
@@ -11,7 +13,9 @@ use serde_json::{Map, Value};
 use crate::{
     fix,
     model::{
-        initializer::{self, Matcher, Ownership, Resources, Spec},
+        initializer::{
+            Matcher, Ownership, Resources, Spec, {self},
+        },
         selector::Selector,
     },
 };

@@ -1,6 +1,6 @@
 //! The decisions as tables. Objects are JSON, changed by merge patches.
 
-use common::cluster::api::{CLAIM, NAMESPACE};
+use common::cluster::kind::{CLAIM, NAMESPACE};
 use kube::core::DynamicObject;
 use proptest::{prelude::*, sample::select, test_runner::RngSeed};
 use serde_json::json;

@@ -8,14 +8,19 @@ use std::{
 use common::{
     admission::{Mutation, Mutator, Request},
     cluster::{
-        api::{self, Api, CLAIM, Kind, NAMESPACE},
-        cache::Key,
+        api::{
+            Api, {self},
+        },
+        connection::Cluster,
+        kind::{CLAIM, Key, Kind, NAMESPACE},
         lean::ClaimObject,
         queue::Queue,
-        watch::{self, Scope},
+        watch::{
+            Scope, {self},
+        },
     },
     lock,
-    serve::{metrics, service::Service},
+    serve::metrics,
 };
 use futures::{StreamExt, stream};
 use k8s_openapi::api::storage::v1::StorageClass;
@@ -28,8 +33,12 @@ use tokio::{
 
 use crate::{
     model::{initializer::INITIALIZER, pod::Pod},
-    plan::{self, Options, Outcome},
-    state::{self, CLASS, Caches, Extra, Facts, WORKSPACE, Wanted},
+    plan::{
+        Options, Outcome, {self},
+    },
+    state::{
+        CLASS, Caches, Extra, Facts, WORKSPACE, Wanted, {self},
+    },
 };
 
 /// How long one review may spend on objects that the caches lack.
@@ -44,35 +53,35 @@ pub struct Webhook {
     claim_seen: Notify,
 }
 
-pub fn spawn(service: &Service, options: Options) -> Arc<Webhook> {
+pub fn spawn(cluster: &Cluster, options: Options) -> Arc<Webhook> {
     if options.fixer_image.is_none() {
         tracing::warn!("--fixer-image is not set, so ownership rules are skipped");
     }
     let webhook =
-        Arc::new(Webhook { api: service.api.clone(), options, caches: Mutex::default(), claim_seen: Notify::new() });
+        Arc::new(Webhook { api: cluster.api.clone(), options, caches: Mutex::default(), claim_seen: Notify::new() });
     let [initializers, claims, classes, namespaces, workspaces, reporter] = std::array::from_fn(|_| webhook.clone());
     let queue = Queue::default();
     let changed = queue.clone();
-    watch::spawn(service, INITIALIZER, Scope::All, move |event| {
+    watch::spawn(cluster, INITIALIZER, Scope::All, move |event| {
         for change in lock(&initializers.caches).initializers.apply(event, |object: DynamicObject| Some(object.into()))
         {
             changed.add(change.key);
         }
     });
-    watch::spawn(service, CLAIM, Scope::All, move |event| {
+    watch::spawn(cluster, CLAIM, Scope::All, move |event| {
         lock(&claims.caches).claims.apply(event, |claim: ClaimObject| Some(claim.into()));
         claims.claim_seen.notify_waiters();
     });
-    watch::spawn(service, CLASS, Scope::All, move |event| {
+    watch::spawn(cluster, CLASS, Scope::All, move |event| {
         lock(&classes.caches).classes.apply(event, |class: StorageClass| Some(class.into()));
     });
-    watch::spawn(service, NAMESPACE, Scope::All, move |event| {
+    watch::spawn(cluster, NAMESPACE, Scope::All, move |event| {
         lock(&namespaces.caches).namespaces.apply(event, |object| Some(state::labels(object)));
     });
-    watch::spawn(service, WORKSPACE, Scope::IfInstalled, move |event| {
+    watch::spawn(cluster, WORKSPACE, Scope::IfInstalled, move |event| {
         lock(&workspaces.caches).workspaces.apply(event, |object| Some(state::labels(object)));
     });
-    queue.spawn(service, move |name| reporter.clone().report(name));
+    queue.spawn(cluster, move |name| reporter.clone().report(name));
     webhook
 }
 

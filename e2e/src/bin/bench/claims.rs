@@ -9,7 +9,9 @@ use e2e::{
 };
 use serde_json::json;
 
-use crate::measure::{self, Arrivals, PAUSE, at_once, create, median, milliseconds, ratio};
+use crate::measure::{
+    Arrivals, PAUSE, at_once, create, median, milliseconds, ratio, {self},
+};
 
 async fn ask(client: &Client, number: u32, by_hand: bool) {
     let (name, key) = (format!("c{number}"), format!("default/c{number}"));

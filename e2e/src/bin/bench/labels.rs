@@ -11,7 +11,9 @@ use e2e::{
 };
 use serde_json::{Value, json};
 
-use crate::measure::{self, Arrivals, PAUSE, amount, median, milliseconds, ratio};
+use crate::measure::{
+    Arrivals, PAUSE, amount, median, milliseconds, ratio, {self},
+};
 
 pub fn run() {
     let (disk, pin) = (local_volume("node01", "a"), json!({"pin": "yes"}));

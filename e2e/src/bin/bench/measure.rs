@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use common::cluster::api::Kind;
+use common::cluster::kind::Kind;
 use e2e::{
     RUNTIME,
     client::{Client, collection},

@@ -8,7 +8,9 @@ use e2e::{
 };
 use serde_json::{Value, json};
 
-use crate::measure::{self, amount, at_once, create, median, milliseconds, ratio};
+use crate::measure::{
+    amount, at_once, create, median, milliseconds, ratio, {self},
+};
 
 pub fn run() {
     let cluster = measure::cluster(WEBHOOK, &[]);

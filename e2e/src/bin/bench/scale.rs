@@ -15,7 +15,9 @@ use e2e::{
 };
 use serde_json::json;
 
-use crate::measure::{self, Arrivals, amount, at_once, create, median, ratio};
+use crate::measure::{
+    Arrivals, amount, at_once, create, median, ratio, {self},
+};
 
 const STARTS: u32 = 7;
 const CHANGES: u32 = 200;

@@ -22,7 +22,9 @@ use serde_json::Value;
 
 use super::{
     flows::Flow,
-    monitor::{self, Monitor},
+    monitor::{
+        Monitor, {self},
+    },
 };
 
 /// A service that has made no call for this long has done all it can with what it knows.

@@ -10,38 +10,19 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
+use super::leadership::Leadership;
 use crate::{
-    cluster::api::{self, Api, Error, Kind},
+    cluster::{
+        api::{
+            Api, Error, {self},
+        },
+        kind,
+        kind::Kind,
+    },
     serve::metrics,
 };
 
 const LEASE: Kind = Kind::new("coordination.k8s.io/v1", "Lease", "leases");
-
-/// Until when this replica may write.
-#[derive(Clone)]
-pub(crate) struct Leadership(Option<watch::Receiver<Instant>>);
-
-impl Leadership {
-    pub fn unconditional() -> Self {
-        Self(None)
-    }
-
-    /// When a write that starts now must end, or `None` on a standby.
-    pub fn deadline(&self, timeout: Duration) -> Option<Instant> {
-        let now = Instant::now();
-        let end = self.0.as_ref().map_or(now + timeout, |until| (*until.borrow()).min(now + timeout));
-        (end > now).then_some(end)
-    }
-
-    pub async fn renewed(&mut self) {
-        if let Some(until) = &mut self.0
-            && until.changed().await.is_ok()
-        {
-            return;
-        }
-        std::future::pending::<()>().await;
-    }
-}
 
 pub(crate) struct Elector {
     api: Api,
@@ -59,7 +40,7 @@ impl Elector {
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "pvkit".into());
         let identity = format!("{host}_{:016x}", fastrand::u64(..));
         let (until, leadership) = watch::channel(Instant::now());
-        (Self { api, key, identity, duration, until, seen: None }, Leadership(Some(leadership)))
+        (Self { api, key, identity, duration, until, seen: None }, Leadership::until(leadership))
     }
 
     /// Leads or stands by until `resign`, then frees the Lease for the next replica.
@@ -126,7 +107,7 @@ impl Elector {
             if self.seen.as_ref().is_some_and(|(_, since)| since.elapsed() < self.duration) {
                 return Ok(());
             }
-            let (namespace, name) = api::split(&self.key);
+            let (namespace, name) = kind::split(&self.key);
             spec["acquireTime"] = json!(now);
             let lease = json!({"metadata": {"namespace": namespace, "name": name}, "spec": spec});
             self.api.create::<Lease>(LEASE, &lease).await?;

@@ -1,0 +1,49 @@
+//! Kinds of objects, and the keys that name one object of a kind.
+
+use std::sync::Arc;
+
+use kube::core::ApiResource;
+
+/// `name`, or `namespace/name`.
+pub type Key = Arc<str>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Kind {
+    pub api_version: &'static str,
+    pub name: &'static str,
+    pub plural: &'static str,
+}
+
+pub const CLAIM: Kind = Kind::new("v1", "PersistentVolumeClaim", "persistentvolumeclaims");
+pub const VOLUME: Kind = Kind::new("v1", "PersistentVolume", "persistentvolumes");
+pub const NAMESPACE: Kind = Kind::new("v1", "Namespace", "namespaces");
+
+impl Kind {
+    pub const fn new(api_version: &'static str, name: &'static str, plural: &'static str) -> Self {
+        Self { api_version, name, plural }
+    }
+
+    pub(crate) fn resource(self) -> ApiResource {
+        let (group, version) = self.api_version.split_once('/').unwrap_or(("", self.api_version));
+        ApiResource {
+            group: group.into(),
+            version: version.into(),
+            api_version: self.api_version.into(),
+            kind: self.name.into(),
+            plural: self.plural.into(),
+        }
+    }
+
+    /// The path of the object `key`, or of its collection if the name is empty.
+    pub fn path(self, key: &str) -> String {
+        let root = if self.api_version.contains('/') { "apis" } else { "api" };
+        let (namespace, name) = split(key);
+        let scope = namespace.map(|namespace| format!("/namespaces/{namespace}")).unwrap_or_default();
+        format!("/{root}/{}{scope}/{}/{name}", self.api_version, self.plural).trim_end_matches('/').to_owned()
+    }
+}
+
+/// The namespace and the name in a key.
+pub fn split(key: &str) -> (Option<&str>, &str) {
+    key.split_once('/').map_or((None, key), |(namespace, name)| (Some(namespace), name))
+}
