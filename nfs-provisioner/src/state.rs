@@ -19,7 +19,7 @@ use crate::model::{
     claim::{Claim, Phase},
     export::Export,
     names,
-    policy::Policy,
+    policy::ExportPolicy,
     request,
     volume::{Volume, VolumeObject},
 };
@@ -78,7 +78,7 @@ pub struct State {
     pub claims: Cache<Claim>,
     pub volumes: Cache<Volume>,
     pub namespaces: Cache<Namespace>,
-    pub policies: Cache<Policy>,
+    pub policies: Cache<ExportPolicy>,
     /// PVs by the claim in their `claimRef`.
     by_owner: Index,
     /// Our Released PVs by the namespace they came from.
@@ -169,7 +169,7 @@ impl State {
         if matches!(event, Event::InitDone) {
             self.work.push(Work::Protection);
         }
-        for change in Seen::Watch(event).store(&mut self.policies, Policy::from) {
+        for change in Seen::Watch(event).store(&mut self.policies, ExportPolicy::from) {
             // A write of its status changes no grant.
             if change.old.as_ref().map(|old| &old.grant) != change.new.as_ref().map(|new| &new.grant) {
                 self.work.extend(self.claims.iter().map(|(key, _)| Work::Claim(key.clone())));

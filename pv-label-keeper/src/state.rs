@@ -29,7 +29,7 @@ pub enum Work {
     /// A rule's status.
     Rule(Key),
     /// A local PV that is on no single host.
-    Stray(Key),
+    Unidentified(Key),
 }
 
 #[derive(Default)]
@@ -77,7 +77,7 @@ impl State {
         }
         self.work.extend(change.old.iter().filter_map(|volume| volume.disk.clone()).map(Work::Disk));
         if !is_same && change.new.as_ref().is_some_and(|new| new.disk.is_none()) {
-            self.work.push(Work::Stray(change.key.clone()));
+            self.work.push(Work::Unidentified(change.key.clone()));
         }
     }
 

@@ -72,7 +72,7 @@ pub fn labels(object: Metadata) -> Labels {
 }
 
 #[derive(Default)]
-pub struct Caches {
+pub struct State {
     pub initializers: Cache<Rules>,
     pub claims: Cache<Claim>,
     pub classes: Cache<Class>,
@@ -86,14 +86,14 @@ pub struct Wanted(pub Kind, pub String);
 
 /// Objects from outside the caches: fetched for one review, or read from files.
 #[derive(Default)]
-pub struct Extra {
+pub struct Fetched {
     claims: HashMap<Key, Arc<Claim>>,
     classes: HashMap<Key, Arc<Class>>,
     namespaces: HashMap<Key, Arc<Labels>>,
     workspaces: HashMap<Key, Arc<Labels>>,
 }
 
-impl Extra {
+impl Fetched {
     /// Takes in an object of one of the four kinds, unless one with that key is known.
     pub fn add(&mut self, kind: Kind, key: &str, object: Value) -> serde_json::Result<()> {
         fn put<V>(map: &mut HashMap<Key, Arc<V>>, key: &str, value: V) {
@@ -110,14 +110,14 @@ impl Extra {
 }
 
 pub struct Facts<'a> {
-    caches: &'a Caches,
-    extra: &'a Extra,
+    state: &'a State,
+    fetched: &'a Fetched,
     pub wanted: Vec<Wanted>,
 }
 
 impl<'a> Facts<'a> {
-    pub fn new(caches: &'a Caches, extra: &'a Extra) -> Self {
-        Self { caches, extra, wanted: Vec::new() }
+    pub fn new(state: &'a State, fetched: &'a Fetched) -> Self {
+        Self { state, fetched, wanted: Vec::new() }
     }
 
     fn find<V>(
@@ -125,9 +125,9 @@ impl<'a> Facts<'a> {
         kind: Kind,
         key: &str,
         cache: &'a Cache<V>,
-        extra: &'a HashMap<Key, Arc<V>>,
+        fetched: &'a HashMap<Key, Arc<V>>,
     ) -> Option<&'a V> {
-        let found = extra.get(key).or_else(|| cache.get(key));
+        let found = fetched.get(key).or_else(|| cache.get(key));
         if found.is_none() && !self.wanted.iter().any(|wanted| wanted.0 == kind && wanted.1 == key) {
             self.wanted.push(Wanted(kind, key.to_owned()));
         }
@@ -135,24 +135,24 @@ impl<'a> Facts<'a> {
     }
 
     pub fn claim(&mut self, namespace: &str, name: &str) -> Option<&'a Claim> {
-        self.find(CLAIM, &format!("{namespace}/{name}"), &self.caches.claims, &self.extra.claims)
+        self.find(CLAIM, &format!("{namespace}/{name}"), &self.state.claims, &self.fetched.claims)
     }
 
     pub fn class(&mut self, name: &str) -> Option<&'a Class> {
-        self.find(CLASS, name, &self.caches.classes, &self.extra.classes)
+        self.find(CLASS, name, &self.state.classes, &self.fetched.classes)
     }
 
     pub fn namespace(&mut self, name: &str) -> Option<&'a Labels> {
-        self.find(NAMESPACE, name, &self.caches.namespaces, &self.extra.namespaces)
+        self.find(NAMESPACE, name, &self.state.namespaces, &self.fetched.namespaces)
     }
 
     pub fn workspace(&mut self, name: &str) -> Option<&'a Labels> {
-        self.find(WORKSPACE, name, &self.caches.workspaces, &self.extra.workspaces)
+        self.find(WORKSPACE, name, &self.state.workspaces, &self.fetched.workspaces)
     }
 
     /// The class that Kubernetes will give a new claim that names none: the newest default, then the first by name.
     pub fn default_class(&self) -> Option<&'a str> {
-        let classes = self.extra.classes.iter().chain(self.caches.classes.iter());
+        let classes = self.fetched.classes.iter().chain(self.state.classes.iter());
         let defaults = classes.filter_map(|(name, class)| Some((std::cmp::Reverse(class.default_since?), &**name)));
         defaults.min().map(|(_, name)| name)
     }

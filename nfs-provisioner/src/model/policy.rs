@@ -58,12 +58,12 @@ struct Entry {
     read_only: bool,
 }
 
-pub struct Policy {
+pub struct ExportPolicy {
     pub grant: Result<Grant, String>,
     pub reported: Reported,
 }
 
-impl From<DynamicObject> for Policy {
+impl From<DynamicObject> for ExportPolicy {
     fn from(object: DynamicObject) -> Self {
         let (spec, reported) = condition::read(object);
         Self { grant: spec.and_then(Grant::new), reported }

@@ -12,7 +12,7 @@ use crate::model::{
     },
     options,
     problem::Reason::{Impossible, Unreadable, Unsafe},
-    volume::{Policy, Source},
+    volume::{ReclaimPolicy, Source},
 };
 
 /// Whether the claim asks for an NFS export.
@@ -64,16 +64,16 @@ pub fn export(claim: &Claim) -> Result<Export, Note> {
 }
 
 /// `None` leaves the choice open. Asking for an expiry is asking for Retain.
-pub fn policy(claim: &Claim) -> Result<Option<Policy>, Note> {
+pub fn policy(claim: &Claim) -> Result<Option<ReclaimPolicy>, Note> {
     let expires = claim.value(RETAIN_FOR).is_some();
     let Some(value) = claim.annotation(RECLAIM_POLICY) else {
-        return retain_for(claim).map(|duration| duration.map(|_| Policy::Retain)).or(Ok(None));
+        return retain_for(claim).map(|duration| duration.map(|_| ReclaimPolicy::Retain)).or(Ok(None));
     };
     let refuse = |reason: crate::model::problem::Reason, advice: &str| Err(reason.about(RECLAIM_POLICY, value, advice));
     match value.trim().to_ascii_lowercase().as_str() {
-        "retain" => Ok(Some(Policy::Retain)),
+        "retain" => Ok(Some(ReclaimPolicy::Retain)),
         "delete" if expires => refuse(Unreadable, &format!("contradicts {RETAIN_FOR}. Write Retain, or remove that.")),
-        "delete" => Ok(Some(Policy::Delete)),
+        "delete" => Ok(Some(ReclaimPolicy::Delete)),
         "recycle" => refuse(Unsafe, "would wipe the export. Write Retain or Delete: neither touches the data."),
         _ => refuse(Unreadable, "is not a reclaim policy. Write Retain or Delete."),
     }

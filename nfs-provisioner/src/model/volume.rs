@@ -29,7 +29,7 @@ use crate::model::{
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-pub enum Policy {
+pub enum ReclaimPolicy {
     Retain,
     Delete,
     Recycle,
@@ -50,7 +50,7 @@ pub struct Volume {
     pub version: u64,
     pub deleting: bool,
     pub phase: Phase,
-    pub policy: Policy,
+    pub policy: ReclaimPolicy,
     pub owner: Option<Owner>,
     /// Only for our PVs and reclaimable ones. No other is ever written to.
     pub managed: Option<Box<Managed>>,
@@ -222,9 +222,9 @@ impl From<VolumeObject> for Volume {
                 _ => Phase::Free,
             },
             policy: match spec.persistent_volume_reclaim_policy.as_deref() {
-                Some("Delete") => Policy::Delete,
-                Some("Recycle") => Policy::Recycle,
-                _ => Policy::Retain,
+                Some("Delete") => ReclaimPolicy::Delete,
+                Some("Recycle") => ReclaimPolicy::Recycle,
+                _ => ReclaimPolicy::Retain,
             },
             owner: spec.claim_ref.map(|claim| Owner {
                 claim: format!("{}/{}", claim.namespace.unwrap_or_default(), claim.name.unwrap_or_default()).into(),

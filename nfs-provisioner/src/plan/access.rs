@@ -2,7 +2,7 @@
 
 use common::cluster::events::Note;
 
-use super::{Case, Mode};
+use super::{ClaimPlanner, PolicyMode};
 use crate::model::{
     export::Export,
     names::{
@@ -15,10 +15,10 @@ use crate::model::{
     volume::Source,
 };
 
-impl Case<'_> {
+impl ClaimPlanner<'_> {
     /// The options of every policy that grants the export, or `None` if none does.
     fn granted(self, export: &Export) -> Option<Vec<String>> {
-        let grants = self.world.state.policies.iter().filter_map(|(_, policy)| policy.grant.as_ref().ok());
+        let grants = self.planner.state.policies.iter().filter_map(|(_, policy)| policy.grant.as_ref().ok());
         let granting = grants.filter(|grant| grant.allows(self.claim.namespace(), &self.namespace.labels, export));
         granting.map(|grant| grant.options.clone()).reduce(|all, more| [all, more].concat())
     }
@@ -41,16 +41,16 @@ impl Case<'_> {
             let advice = "is a loopback or link-local address. Use the server's own, or ask for an NfsExportPolicy.";
             return Err(Unsafe.about(SERVER, &export.server.to_string(), advice));
         }
-        match self.world.limits.policy {
-            Mode::Audit => Ok(Vec::new()),
-            Mode::Auto if self.world.state.policies.iter().next().is_none() => Ok(Vec::new()),
-            Mode::Auto | Mode::Require => Err(NotGranted.because(self.no_grant(export))),
+        match self.planner.limits.policy {
+            PolicyMode::Audit => Ok(Vec::new()),
+            PolicyMode::Auto if self.planner.state.policies.iter().next().is_none() => Ok(Vec::new()),
+            PolicyMode::Auto | PolicyMode::Require => Err(NotGranted.because(self.no_grant(export))),
         }
     }
 
     /// Why a new claim for this PV would be refused under `--policy=require`.
     pub(super) fn audit(self, source: &Source, mount_options: &[String]) -> Option<Note> {
-        if self.world.limits.policy != Mode::Audit {
+        if self.planner.limits.policy != PolicyMode::Audit {
             return None;
         }
         let why = match source.export().map(|export| (self.granted(&export), export)) {
@@ -74,8 +74,8 @@ impl Case<'_> {
 
     /// No quota counts Released PVs, so a tenant could otherwise pile them up without end.
     pub(super) fn may_retain(self) -> Result<(), Note> {
-        let limit = self.world.limits.max_released_per_namespace;
-        if self.world.state.has_released(self.claim.namespace(), limit) {
+        let limit = self.planner.limits.max_released_per_namespace;
+        if self.planner.state.has_released(self.claim.namespace(), limit) {
             return Err(TooManyReleased.because(format!(
                 "{}: \"Retain\" is refused, as the namespace has reached its limit of {limit} Released PVs. \
                  Use Delete, claim one of them again, or ask an administrator to remove some.",

@@ -3,7 +3,7 @@
 use common::cluster::events::Note;
 use serde_json::{Value, json};
 
-use super::{Case, Held, Plan, Write, patch, terms::Terms};
+use super::{ClaimPlanner, ManagedVolume, Plan, Write, patch, terms::Terms};
 use crate::model::{
     claim,
     names::{
@@ -11,10 +11,10 @@ use crate::model::{
     },
     problem::Reason::{BoundElsewhere, ExportChanged, HandOverRefused, Unsafe},
     request,
-    volume::{Applied, Phase, Policy, Source, Volume},
+    volume::{Applied, Phase, ReclaimPolicy, Source, Volume},
 };
 
-impl Case<'_> {
+impl ClaimPlanner<'_> {
     /// Kubernetes looks at a claim that names its PV only every 15 s, or when the claim is written to.
     pub(super) fn wake(self, volume: &Volume) -> Plan {
         let claim = self.claim;
@@ -34,17 +34,17 @@ impl Case<'_> {
     }
 
     pub(super) fn tend(self, volume: &Volume) -> Plan {
-        let held = Held::new(volume);
-        match held.and_then(|held| Some((held, held.managed.ours()?))) {
+        let pv = ManagedVolume::new(volume);
+        match pv.and_then(|pv| Some((pv, pv.managed.ours()?))) {
             // The PV's own plan comes first.
-            Some(_) if volume.policy == Policy::Recycle => Plan::default(),
-            Some((held, source)) => self.tend_ours(held, source),
-            None => held.and_then(|held| self.note_tenant(held)).unwrap_or_else(|| self.tend_foreign(volume)),
+            Some(_) if volume.policy == ReclaimPolicy::Recycle => Plan::default(),
+            Some((pv, source)) => self.tend_ours(pv, source),
+            None => pv.and_then(|pv| self.note_tenant(pv)).unwrap_or_else(|| self.tend_foreign(volume)),
         }
     }
 
     /// Records on a reclaimable PV which namespace has it.
-    fn note_tenant(self, Held { volume, managed }: Held) -> Option<Plan> {
+    fn note_tenant(self, ManagedVolume { volume, managed }: ManagedVolume) -> Option<Plan> {
         let annotations = json!({names::TENANT: self.namespace.uid, names::PREVIOUS: null});
         (managed.tenant.as_ref() != Some(&self.namespace.uid) || managed.previous.is_some())
             .then(|| Plan::after_a_look(patch(volume, annotations, json!({}))))
@@ -68,7 +68,7 @@ impl Case<'_> {
         self.report(elsewhere.into_iter().chain(hand_over))
     }
 
-    fn tend_ours(self, Held { volume, managed }: Held, source: &Source) -> Plan {
+    fn tend_ours(self, ManagedVolume { volume, managed }: ManagedVolume, source: &Source) -> Plan {
         let claim = self.claim;
         let before = Terms::of(managed, volume.policy);
         let mut terms = self.adopt(before.clone());

@@ -28,14 +28,14 @@ use crate::{
 pub struct Limits {
     /// When a claim needs a grant from an NfsExportPolicy
     #[arg(long, value_name = "MODE", default_value = "auto", ignore_case = true)]
-    pub policy: Mode,
+    pub policy: PolicyMode,
     /// A namespace with this many Released PVs gets no further Retain PV
     #[arg(long, value_name = "COUNT", default_value_t = 100)]
     pub max_released_per_namespace: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
-pub enum Mode {
+pub enum PolicyMode {
     /// Once any policy exists
     Auto,
     /// Always
@@ -116,47 +116,47 @@ fn patch(volume: &Volume, annotations: Value, spec: Value) -> Write {
 
 /// Everything that a decision may read.
 #[derive(Clone, Copy)]
-pub struct World<'a> {
+pub struct Planner<'a> {
     pub state: &'a State,
     pub limits: Limits,
     /// In seconds since 1970.
     pub now: i64,
 }
 
-/// One claim in its world.
+/// Plans for one claim.
 #[derive(Clone, Copy)]
-struct Case<'a> {
-    world: World<'a>,
+struct ClaimPlanner<'a> {
+    planner: Planner<'a>,
     claim: &'a Claim,
     namespace: &'a Namespace,
 }
 
 /// A PV that is ours or reclaimable.
 #[derive(Clone, Copy)]
-struct Held<'a> {
+struct ManagedVolume<'a> {
     volume: &'a Volume,
     managed: &'a Managed,
 }
 
-impl<'a> Held<'a> {
+impl<'a> ManagedVolume<'a> {
     fn new(volume: &'a Volume) -> Option<Self> {
         Some(Self { volume, managed: volume.managed.as_deref()? })
     }
 }
 
-impl World<'_> {
+impl Planner<'_> {
     pub fn plan_claim(self, key: &str) -> Plan {
         let Some(claim) = self.state.claims.get(key) else { return Plan::default() };
         let Some(namespace) = self.state.namespaces.get(claim.namespace()) else { return Plan::default() };
-        let case = Case { world: self, claim, namespace };
-        let mut plan = match case.own_volume() {
-            Some(volume) if claim.phase == Phase::Bound && claim.volume.is_some() => case.tend(volume),
-            Some(volume) => case.wake(volume),
+        let for_claim = ClaimPlanner { planner: self, claim, namespace };
+        let mut plan = match for_claim.own_volume() {
+            Some(volume) if claim.phase == Phase::Bound && claim.volume.is_some() => for_claim.tend(volume),
+            Some(volume) => for_claim.wake(volume),
             None if claim.deleting => Plan::default(),
-            None => case.find_volume(),
+            None => for_claim.find_volume(),
         };
         // The cache may lack the named PV, or not show yet that it is this claim's.
-        plan.needs_look |= plan.write.is_some() && claim.volume.is_some() && case.own_volume().is_none();
+        plan.needs_look |= plan.write.is_some() && claim.volume.is_some() && for_claim.own_volume().is_none();
         plan
     }
 
@@ -169,11 +169,11 @@ impl World<'_> {
     }
 }
 
-impl<'a> Case<'a> {
+impl<'a> ClaimPlanner<'a> {
     /// The PV that is reserved for this very claim, by UID, and that the claim can bind or has bound.
     fn own_volume(self) -> Option<&'a Volume> {
         let claim = self.claim;
-        self.world.state.volumes_of(&claim.key).find(|volume| {
+        self.planner.state.volumes_of(&claim.key).find(|volume| {
             volume.owner.as_ref().is_some_and(|owner| owner.uid == claim.uid)
                 && claim.volume.as_ref().is_none_or(|name| *name == volume.name)
         })

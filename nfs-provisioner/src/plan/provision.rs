@@ -3,7 +3,7 @@
 use common::{cluster::events::Note, values::text::quote};
 use serde_json::{Value, json};
 
-use super::{Case, Held, Plan, Write};
+use super::{ClaimPlanner, ManagedVolume, Plan, Write};
 use crate::model::{
     claim::{Claim, Phase},
     export::Export,
@@ -12,10 +12,10 @@ use crate::model::{
     },
     problem::Reason::Unavailable,
     request,
-    volume::{Owner, Policy, Volume},
+    volume::{Owner, ReclaimPolicy, Volume},
 };
 
-impl Case<'_> {
+impl ClaimPlanner<'_> {
     pub(super) fn find_volume(self) -> Plan {
         self.try_find_volume().unwrap_or_else(|problem| self.report([problem]))
     }
@@ -24,41 +24,43 @@ impl Case<'_> {
         let claim = self.claim;
         let enabled = request::is_enabled(claim)?;
         let named = if enabled { claim.named() } else { claim.volume.as_deref() };
-        if let Some(volume) = named.and_then(|name| self.world.state.volumes.get(name)) {
+        if let Some(volume) = named.and_then(|name| self.planner.state.volumes.get(name)) {
             return self.take_named(volume, enabled);
         }
         if !enabled {
-            let own = self.former_volume(|held| named.is_none() && held.managed.reclaimable);
-            return own.map_or_else(|| Ok(self.report([])), |held| self.take(held, None));
+            let own = self.former_volume(|pv| named.is_none() && pv.managed.reclaimable);
+            return own.map_or_else(|| Ok(self.report([])), |pv| self.take(pv, None));
         }
         self.check_class()?;
         self.check_shape()?;
         let export = request::export(claim)?;
         // A claim whose volumeName is set can bind no other PV.
-        let serves =
-            |held: Held| held.managed.source.as_ref().is_some_and(|source| source.export().as_ref() == Ok(&export));
-        match self.former_volume(|held| claim.volume.is_none() && serves(held)) {
-            Some(held) => self.take(held, Some(&export)),
+        let serves = |pv: ManagedVolume| {
+            pv.managed.source.as_ref().is_some_and(|source| source.export().as_ref() == Ok(&export))
+        };
+        match self.former_volume(|pv| claim.volume.is_none() && serves(pv)) {
+            Some(pv) => self.take(pv, Some(&export)),
             None => self.create(&export),
         }
     }
 
     fn take_named(self, volume: &Volume, enabled: bool) -> Result<Plan, Note> {
         let claim = self.claim;
-        let Some(held) = Held::new(volume) else {
+        let Some(pv) = ManagedVolume::new(volume) else {
             // Whether Kubernetes binds the two is its own affair, as long as the claim asks nothing of us.
             return if enabled { Err(self.unavailable(&volume.name)) } else { Ok(self.report([])) };
         };
-        if self.is_heir(held) || self.is_former_owner(held) {
+        if self.is_heir(pv) || self.is_former_owner(pv) {
             let export = (enabled && request::names_export(claim)).then(|| request::export(claim)).transpose()?;
-            return self.take(held, export.as_ref());
+            return self.take(pv, export.as_ref());
         }
         let for_this_name = volume.owner.as_ref().is_none_or(|owner| owner.claim == claim.key && owner.uid.is_empty());
         if for_this_name && claim.volume.is_some() && claim.phase == Phase::Waiting {
             return Ok(self.report([]));
         }
         let is_predecessor = volume.owner.as_ref().is_some_and(|owner| owner.claim == claim.key);
-        if is_predecessor && held.managed.ours().is_some() && (volume.policy == Policy::Delete || volume.deleting) {
+        if is_predecessor && pv.managed.ours().is_some() && (volume.policy == ReclaimPolicy::Delete || volume.deleting)
+        {
             // It is about to go, and its name is then free.
             return Ok(Plan::default());
         }
@@ -77,7 +79,7 @@ impl Case<'_> {
     fn create(self, export: &Export) -> Result<Plan, Note> {
         let claim = self.claim;
         let name = request::volume_name(claim)?;
-        let mut rivals = self.world.state.claims_for(&name).filter(|other| other.uid != claim.uid);
+        let mut rivals = self.planner.state.claims_for(&name).filter(|other| other.uid != claim.uid);
         if name != claim.default_volume() && rivals.any(|other| comes_first(other, claim, &name)) {
             return Err(self.unavailable(&name));
         }
@@ -87,10 +89,10 @@ impl Case<'_> {
                 Note::normal("PVRecovered", format!("Created the lost PV {name} again, for {export}."))
             }
         }];
-        let mut terms = self.fresh_terms(Policy::Delete, Vec::new());
+        let mut terms = self.fresh_terms(ReclaimPolicy::Delete, Vec::new());
         if request::inherits_recycle(claim) {
             self.may_retain()?;
-            (terms.policy, terms.applied.reclaim_policy) = (Policy::Retain, self.asked_policy());
+            (terms.policy, terms.applied.reclaim_policy) = (ReclaimPolicy::Retain, self.asked_policy());
             notes.push(super::release::recycle_replaced(&name));
         }
         self.apply_policy(&mut terms)?;
@@ -128,7 +130,7 @@ impl Case<'_> {
         let other = claim
             .modes
             .is_exclusive()
-            .then(|| self.world.state.claims_using(claim.namespace(), export).find(uses))??;
+            .then(|| self.planner.state.claims_using(claim.namespace(), export).find(uses))??;
         let message = format!(
             "{PATH}: {} is also used by the claim {}, and NFS does not keep the two apart. \
              Put {{claim}} or {{ordinal}} in the path, or use ReadWriteMany if sharing is meant.",

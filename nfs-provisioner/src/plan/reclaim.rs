@@ -5,7 +5,7 @@
 use common::cluster::events::Note;
 use serde_json::{Value, json};
 
-use super::{Case, Held, Plan, patch, terms::Terms};
+use super::{ClaimPlanner, ManagedVolume, Plan, patch, terms::Terms};
 use crate::model::{
     claim,
     export::Export,
@@ -14,22 +14,22 @@ use crate::model::{
     },
     problem::Reason::{ReclaimRefused, Unsafe},
     request,
-    volume::{Owner, Phase, Policy, Previous},
+    volume::{Owner, Phase, Previous, ReclaimPolicy},
 };
 
-impl<'a> Case<'a> {
+impl<'a> ClaimPlanner<'a> {
     /// The newest PV that this claim's name had before, among those that `suit`.
-    pub(super) fn former_volume(self, suit: impl Fn(Held) -> bool) -> Option<Held<'a>> {
-        let held = self.world.state.volumes_of(&self.claim.key).filter_map(Held::new);
-        held.filter(|held| self.is_former_owner(*held) && suit(*held))
-            .max_by_key(|held| (held.managed.hand_over.is_none(), held.managed.since, held.managed.created))
+    pub(super) fn former_volume(self, suit: impl Fn(ManagedVolume) -> bool) -> Option<ManagedVolume<'a>> {
+        let pv = self.planner.state.volumes_of(&self.claim.key).filter_map(ManagedVolume::new);
+        pv.filter(|pv| self.is_former_owner(*pv) && suit(*pv))
+            .max_by_key(|pv| (pv.managed.hand_over.is_none(), pv.managed.since, pv.managed.created))
     }
 
-    pub(super) fn is_heir(self, held: Held) -> bool {
-        is_kept(held) && held.managed.hand_over.as_deref() == Some(&self.claim.key)
+    pub(super) fn is_heir(self, pv: ManagedVolume) -> bool {
+        is_kept(pv) && pv.managed.hand_over.as_deref() == Some(&self.claim.key)
     }
 
-    pub(super) fn is_former_owner(self, held @ Held { volume, managed }: Held) -> bool {
+    pub(super) fn is_former_owner(self, pv @ ManagedVolume { volume, managed }: ManagedVolume) -> bool {
         let Some(owner) = volume.owner.as_ref().filter(|owner| owner.claim == self.claim.key) else { return false };
         if owner.uid.is_empty() {
             // Kubernetes honours a reservation by name, except for a claim that a backup restored as bound.
@@ -39,11 +39,15 @@ impl<'a> Case<'a> {
         // PV, or than the end of the claim that held it.
         let ended = if volume.phase == Phase::Released { managed.since } else { Some(i64::MAX) };
         let is_old = self.namespace.created <= managed.created || ended.is_some_and(|at| self.namespace.created < at);
-        is_kept(held) && managed.tenant.as_ref().map_or(is_old, |tenant| *tenant == self.namespace.uid)
+        is_kept(pv) && managed.tenant.as_ref().map_or(is_old, |tenant| *tenant == self.namespace.uid)
     }
 
     /// Gives the claim a PV that it is entitled to. `asked` is the export that the claim names, if it names one.
-    pub(super) fn take(self, held @ Held { volume, managed }: Held, asked: Option<&Export>) -> Result<Plan, Note> {
+    pub(super) fn take(
+        self,
+        pv @ ManagedVolume { volume, managed }: ManagedVolume,
+        asked: Option<&Export>,
+    ) -> Result<Plan, Note> {
         let (claim, name) = (self.claim, &volume.name);
         let Some(owner) = &volume.owner else { return Ok(Plan::default()) };
         let refuse = |why: String| Err(ReclaimRefused.because(format!("The PV {name} {why}")));
@@ -54,24 +58,24 @@ impl<'a> Case<'a> {
                 common::values::text::quote(heir)
             ));
         }
-        let in_use = self.world.state.claims.get(&owner.claim).is_some_and(|holder| holder.uid == owner.uid);
+        let in_use = self.planner.state.claims.get(&owner.claim).is_some_and(|holder| holder.uid == owner.uid);
         if in_use {
             return refuse("is still in use. This claim gets it once its present claim is deleted.".into());
         }
         if volume.phase != Phase::Released && !owner.uid.is_empty() {
             return Ok(Plan::default());
         }
-        if let Some(why) = self.misfit(held, asked) {
+        if let Some(why) = self.misfit(pv, asked) {
             return refuse(why);
         }
-        let terms = self.terms_for(held)?;
+        let terms = self.terms_for(pv)?;
 
         let old = managed.tenancy().into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?.to_owned())));
         let previous = Previous {
             owner: owner.clone(),
             mount_options: managed.options.to_vec(),
             annotations: old.collect(),
-            swapped_at: self.world.now,
+            swapped_at: self.planner.now,
         };
         let mut annotations = terms.annotations();
         annotations[names::PREVIOUS] = json!(previous).to_string().into();
@@ -92,7 +96,7 @@ impl<'a> Case<'a> {
     }
 
     /// Kubernetes checks nothing once a PV and a claim point at each other.
-    fn misfit(self, Held { managed, .. }: Held, asked: Option<&Export>) -> Option<String> {
+    fn misfit(self, ManagedVolume { managed, .. }: ManagedVolume, asked: Option<&Export>) -> Option<String> {
         let claim = self.claim;
         let export = managed.source.as_ref().and_then(|source| source.export().ok());
         let again = |what: String| Some(format!("does not fit this claim. Create the claim again with {what}."));
@@ -116,7 +120,7 @@ impl<'a> Case<'a> {
     }
 
     /// The policy stays as it is until the claim is bound: a PV whose swap is undone must still be there.
-    fn terms_for(self, Held { volume, managed }: Held) -> Result<Terms, Note> {
+    fn terms_for(self, ManagedVolume { volume, managed }: ManagedVolume) -> Result<Terms, Note> {
         let mut terms = self.fresh_terms(volume.policy, managed.options.to_vec());
         let Some(source) = managed.ours() else { return Ok(terms) };
         let export = source
@@ -137,6 +141,6 @@ impl<'a> Case<'a> {
     }
 }
 
-fn is_kept(Held { volume, .. }: Held) -> bool {
-    volume.policy == Policy::Retain && !volume.deleting && volume.owner.is_some()
+fn is_kept(ManagedVolume { volume, .. }: ManagedVolume) -> bool {
+    volume.policy == ReclaimPolicy::Retain && !volume.deleting && volume.owner.is_some()
 }

@@ -5,10 +5,10 @@ use std::time::Duration;
 use common::cluster::events::Note;
 use serde_json::{Value, json};
 
-use super::{Held, Plan, World, Write, patch};
+use super::{ManagedVolume, Plan, Planner, Write, patch};
 use crate::model::{
     names, request,
-    volume::{Phase, Policy, Previous},
+    volume::{Phase, Previous, ReclaimPolicy},
 };
 
 pub(super) fn recycle_replaced(volume: &str) -> Note {
@@ -17,12 +17,12 @@ pub(super) fn recycle_replaced(volume: &str) -> Note {
     Note::warning("RecycleReplaced", message)
 }
 
-impl World<'_> {
+impl Planner<'_> {
     pub fn plan_volume(self, name: &str) -> Plan {
-        let held = self.state.volumes.get(name).and_then(|volume| Held::new(volume));
-        let Some(held @ Held { volume, managed }) = held else { return Plan::default() };
-        if managed.source.is_some() && volume.policy == Policy::Recycle {
-            let retain = patch(volume, json!({}), json!({"persistentVolumeReclaimPolicy": Policy::Retain}));
+        let pv = self.state.volumes.get(name).and_then(|volume| ManagedVolume::new(volume));
+        let Some(pv @ ManagedVolume { volume, managed }) = pv else { return Plan::default() };
+        if managed.source.is_some() && volume.policy == ReclaimPolicy::Recycle {
+            let retain = patch(volume, json!({}), json!({"persistentVolumeReclaimPolicy": ReclaimPolicy::Retain}));
             return Plan {
                 volume_notes: vec![recycle_replaced(name)],
                 ..Plan::of(retain).telling([recycle_replaced(name)])
@@ -32,19 +32,20 @@ impl World<'_> {
         // When a claim is bound elsewhere, Kubernetes blanks the UID and leaves the PV to the next of that name.
         let made_for = if owner.uid.is_empty() { managed.applied().claim.into() } else { owner.uid.clone() };
         let claim = self.state.claims.get(&owner.claim).filter(|claim| claim.uid == made_for);
-        let jilted = claim.is_some_and(|claim| claim.volume.as_ref().is_some_and(|other| *other != volume.name));
+        let bound_elsewhere =
+            claim.is_some_and(|claim| claim.volume.as_ref().is_some_and(|other| *other != volume.name));
         match &managed.previous {
-            Some(previous) if jilted || owner.uid.is_empty() => undo_swap(held, previous),
+            Some(previous) if bound_elsewhere || owner.uid.is_empty() => undo_swap(pv, previous),
             _ if managed.ours().is_none() => Plan::default(),
-            None if jilted => delete(held, "its claim was bound to another PV"),
+            None if bound_elsewhere => delete(pv, "its claim was bound to another PV"),
             // Just after a swap the phase still reads Released, so the phase alone proves nothing.
             _ if claim.is_some() || volume.phase != Phase::Released => Plan::default(),
-            _ if volume.policy == Policy::Delete => delete(held, "its claim is gone"),
-            _ => self.expire(held),
+            _ if volume.policy == ReclaimPolicy::Delete => delete(pv, "its claim is gone"),
+            _ => self.expire(pv),
         }
     }
 
-    fn expire(self, held @ Held { managed, .. }: Held) -> Plan {
+    fn expire(self, pv @ ManagedVolume { managed, .. }: ManagedVolume) -> Plan {
         let Some((length, released)) = managed.retain_for.as_deref().and_then(request::duration).zip(managed.since)
         else {
             return Plan::default();
@@ -53,20 +54,20 @@ impl World<'_> {
         // The time of release is rounded down, by less than a second.
         let passed = Duration::from_secs(self.now.saturating_sub(released).saturating_sub(1).max(0).unsigned_abs());
         match length.saturating_sub(passed) {
-            Duration::ZERO => delete(held, &format!("{} has passed", names::RETAIN_FOR)),
+            Duration::ZERO => delete(pv, &format!("{} has passed", names::RETAIN_FOR)),
             left => Plan { again: Some(left), ..Plan::default() },
         }
     }
 }
 
-fn delete(Held { volume, .. }: Held, why: &str) -> Plan {
+fn delete(ManagedVolume { volume, .. }: ManagedVolume, why: &str) -> Plan {
     let write = Write::DeleteVolume { name: volume.name.clone(), uid: volume.uid.clone(), version: volume.version };
     let note = Note::normal("PVDeleted", format!("Deleted the PV because {why}. The data on the server is untouched."));
     Plan { volume_notes: vec![note], ..Plan::after_a_look(write) }
 }
 
 /// With the UID of a claim that is gone, Kubernetes turns the PV Released again.
-fn undo_swap(Held { volume, managed }: Held, previous: &Previous) -> Plan {
+fn undo_swap(ManagedVolume { volume, managed }: ManagedVolume, previous: &Previous) -> Plan {
     let mut annotations: Value =
         managed.tenancy().into_iter().map(|(name, _)| (name, previous.annotations.get(name).cloned())).collect();
     annotations[names::PREVIOUS] = Value::Null;

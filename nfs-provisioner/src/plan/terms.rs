@@ -3,7 +3,7 @@
 use common::{cluster::events::Note, values::text::digest};
 use serde_json::{Value, json};
 
-use super::Case;
+use super::ClaimPlanner;
 use crate::model::{
     names::{
         HAND_OVER, MOUNT_OPTIONS, RECLAIM_POLICY, {self},
@@ -11,12 +11,12 @@ use crate::model::{
     options,
     problem::Reason::{HandOverRefused, OptionConflict},
     request,
-    volume::{Applied, Managed, Policy},
+    volume::{Applied, Managed, ReclaimPolicy},
 };
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Terms {
-    pub policy: Policy,
+    pub policy: ReclaimPolicy,
     pub options: Vec<String>,
     pub hand_over: Option<String>,
     pub retain_for: Option<String>,
@@ -26,7 +26,7 @@ pub(super) struct Terms {
 
 impl Terms {
     /// As they stand on a PV.
-    pub fn of(managed: &Managed, policy: Policy) -> Self {
+    pub fn of(managed: &Managed, policy: ReclaimPolicy) -> Self {
         Self {
             policy,
             options: managed.options.to_vec(),
@@ -52,9 +52,9 @@ impl Terms {
     }
 }
 
-impl Case<'_> {
+impl ClaimPlanner<'_> {
     /// The terms of a PV that passes to this claim, before its annotations are applied.
-    pub(super) fn fresh_terms(self, policy: Policy, options: Vec<String>) -> Terms {
+    pub(super) fn fresh_terms(self, policy: ReclaimPolicy, options: Vec<String>) -> Terms {
         let applied = Applied { claim: self.claim.uid.to_string(), ..Applied::default() };
         Terms {
             policy,
@@ -85,7 +85,7 @@ impl Case<'_> {
         let asked = self.asked_policy();
         if asked != terms.applied.reclaim_policy {
             let policy = request::policy(self.claim)?.unwrap_or(terms.policy);
-            if policy == Policy::Retain && terms.policy != Policy::Retain {
+            if policy == ReclaimPolicy::Retain && terms.policy != ReclaimPolicy::Retain {
                 self.may_retain()?;
             }
             (terms.policy, terms.applied.reclaim_policy) = (policy, asked);
@@ -118,7 +118,7 @@ impl Case<'_> {
 
     pub(super) fn apply_hand_over(self, terms: &mut Terms) -> Result<(), Note> {
         let asked = request::hand_over(self.claim)?;
-        if let Some(asked) = asked.as_ref().filter(|_| terms.policy != Policy::Retain) {
+        if let Some(asked) = asked.as_ref().filter(|_| terms.policy != ReclaimPolicy::Retain) {
             let advice = format!("needs a PV that outlives its claim. Set {RECLAIM_POLICY} to Retain.");
             return Err(HandOverRefused.about(HAND_OVER, asked, &advice));
         }
@@ -129,7 +129,7 @@ impl Case<'_> {
     pub(super) fn apply_expiry(self, terms: &mut Terms) -> Result<(), Note> {
         let asked = request::retain_for(self.claim)?;
         // The policy's own Warning says why it is not Retain.
-        if asked.is_some() && terms.policy != Policy::Retain {
+        if asked.is_some() && terms.policy != ReclaimPolicy::Retain {
             return Ok(());
         }
         let length = |text: &Option<String>| text.as_deref().and_then(request::duration);

@@ -16,7 +16,7 @@ use serde::de::DeserializeOwned;
 
 use crate::{
     model::problem::Reason,
-    plan::{Plan, World, Write},
+    plan::{Plan, Planner, Write},
     run::Controller,
     state::{Seen, State, Work},
 };
@@ -59,10 +59,10 @@ impl Controller {
 
     fn plan(&self, state: &mut State, work: &Work, now: i64) -> Step {
         let just_named = matches!(work, Work::Claim(key) if state.just_named.remove(key));
-        let world = World { state, limits: self.limits, now };
+        let planner = Planner { state, limits: self.limits, now };
         let (plan, claim, volume, version) = match work {
             Work::Claim(key) => {
-                let plan = world.plan_claim(key);
+                let plan = planner.plan_claim(key);
                 let volume =
                     if let Some(Write::PatchVolume(name, _)) = &plan.write { state.volumes.get(name) } else { None };
                 (plan, state.claims.get(key), volume, state.claims.version(key))
@@ -72,13 +72,13 @@ impl Controller {
                 let owner = volume.and_then(|volume| volume.owner.as_ref());
                 let claim =
                     owner.and_then(|owner| state.claims.get(&owner.claim).filter(|claim| claim.uid == owner.uid));
-                (world.plan_volume(name), claim, volume, state.volumes.version(name))
+                (planner.plan_volume(name), claim, volume, state.volumes.version(name))
             }
             _ => (Plan::default(), None, None, None),
         };
         let subject = claim.map(|claim| Subject { kind: &CLAIM, key: claim.key.clone(), uid: claim.uid.clone() });
         if just_named && self.cluster.api.lead().is_ok() {
-            self.tell(subject.as_ref(), claim.and_then(|claim| world.named(claim)), 0);
+            self.tell(subject.as_ref(), claim.and_then(|claim| planner.named(claim)), 0);
         }
         let volume = volume.map(|volume| Subject { kind: &VOLUME, key: volume.name.clone(), uid: volume.uid.clone() });
         Step { plan, claim: subject, volume, version: version.unwrap_or_default() }

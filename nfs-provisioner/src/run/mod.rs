@@ -26,7 +26,7 @@ use serde_json::json;
 
 use crate::{
     model::policy::POLICY,
-    plan::{Limits, Mode},
+    plan::{Limits, PolicyMode},
     state::{Seen, State, Work},
 };
 
@@ -83,7 +83,7 @@ impl Controller {
             }
             Work::Protection => {
                 let open =
-                    self.limits.policy == Mode::Auto && self.with(|state| state.policies.iter().next().is_none());
+                    self.limits.policy == PolicyMode::Auto && self.with(|state| state.policies.iter().next().is_none());
                 if open && !self.unprotected.load(Ordering::Relaxed) {
                     tracing::warn!(
                         "no NfsExportPolicy exists, so any tenant may claim any export that the nodes can reach: \

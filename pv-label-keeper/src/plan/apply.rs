@@ -5,7 +5,7 @@ use std::sync::Arc;
 use common::{cluster::events::Note, values::labels::Map};
 use serde_json::{Value, json};
 
-use super::{Plan, World, Write, reading::Reading};
+use super::{Plan, Planner, Write, sorting::SortedLabels};
 use crate::model::{
     record::{
         Record, {self},
@@ -19,16 +19,16 @@ struct Target {
     marker: Marker,
 }
 
-impl World<'_> {
+impl Planner<'_> {
     /// The patch for a PV that is being created. What its creator set is a person's choice, and stays.
     pub fn admit(self, volume: &Volume) -> Vec<Value> {
         let Some(disk) = volume.disk.as_ref().filter(|_| !volume.is_opted_out()) else { return Vec::new() };
         let record = self.record(disk);
-        let mut reading = Reading::new(volume, record, self.filter);
+        let mut sorted = SortedLabels::new(volume, record, self.filter);
         let mut choices = self.choices(record);
-        choices.retain(|key, _| reading.chosen.get(key) == reading.base.get(key));
-        reading.chosen.retain(|key, value| reading.base.get(key) == Some(value));
-        let mut target = self.target(&reading, record, choices);
+        choices.retain(|key, _| sorted.chosen.get(key) == sorted.base.get(key));
+        sorted.chosen.retain(|key, value| sorted.base.get(key) == Some(value));
+        let mut target = self.target(&sorted, record, choices);
         target.marker.uid.clear();
         if target.labels == volume.labels.to_map() && !target.marker.kept.contains_key(OPT_OUT) {
             return Vec::new();
@@ -36,13 +36,13 @@ impl World<'_> {
         operations(volume, &target)
     }
 
-    pub(super) fn apply(self, volume: &Arc<Volume>, reading: &Reading, record: Option<&Record>) -> Option<Plan> {
-        let target = self.target(reading, record, self.choices(record));
+    pub(super) fn apply(self, volume: &Arc<Volume>, sorted: &SortedLabels, record: Option<&Record>) -> Option<Plan> {
+        let target = self.target(sorted, record, self.choices(record));
         let kept = &target.marker.kept;
-        let before = reading.marker.clone().unwrap_or_default();
-        let was_admitted = reading.marker.as_ref().is_some_and(|marker| marker.uid.is_empty());
+        let before = sorted.marker.clone().unwrap_or_default();
+        let was_admitted = sorted.marker.as_ref().is_some_and(|marker| marker.uid.is_empty());
         // The marker follows a person's change too: the record's `seen` can pass to another PV, or be replaced.
-        let is_settled = *kept == reading.chosen && target.marker.says_the_same(&before);
+        let is_settled = *kept == sorted.chosen && target.marker.says_the_same(&before);
         if is_settled && !was_admitted && target.labels == volume.labels.to_map() {
             return None;
         }
@@ -58,7 +58,7 @@ impl World<'_> {
         patch.extend(operations(volume, &target));
 
         let is_new = |(key, value): &(&String, &Option<String>)| {
-            *key != OPT_OUT && (was_admitted || reading.chosen.get(*key) != Some(value))
+            *key != OPT_OUT && (was_admitted || sorted.chosen.get(*key) != Some(value))
         };
         let word = |(key, value): (&String, &Option<String>)| {
             value.as_ref().map_or(format!("{key}-"), |value| format!("{key}={value}"))
@@ -83,21 +83,21 @@ impl World<'_> {
         choices
     }
 
-    fn target(self, reading: &Reading, record: Option<&Record>, kept: Choices) -> Target {
-        let volume = reading.volume;
+    fn target(self, sorted: &SortedLabels, record: Option<&Record>, kept: Choices) -> Target {
+        let volume = sorted.volume;
         let seen = record.and_then(|record| record.status.seen.as_ref()).filter(|seen| *seen.uid == *volume.uid);
         let mut labels = volume.labels.to_map();
-        let (mut rules, mut sources) = (reading.ruled.clone(), reading.sources.clone());
+        let (mut rules, mut sources) = (sorted.ruled.clone(), sorted.sources.clone());
         if !kept.contains_key(OPT_OUT) {
-            labels.retain(|key, _| !reading.chosen.contains_key(key) && !reading.ruled.contains_key(key));
-            let uncovered = reading.provided.iter().filter(|(key, _)| reading.chosen.contains_key(*key));
+            labels.retain(|key, _| !sorted.chosen.contains_key(key) && !sorted.ruled.contains_key(key));
+            let uncovered = sorted.provided.iter().filter(|(key, _)| sorted.chosen.contains_key(*key));
             labels.extend(uncovered.map(|(key, value)| (key.clone(), value.clone())));
             labels.retain(|key, _| !kept.contains_key(key));
             labels.extend(kept.iter().filter_map(|(key, value)| Some((key.clone(), value.clone()?))));
             (rules, sources) = (Map::new(), Map::new());
             for (name, rule) in self.state.rules.iter() {
-                let mut held = reading.ruled.clone();
-                held.retain(|key, _| reading.sources.get(key).is_some_and(|source| **source == **name));
+                let mut held = sorted.ruled.clone();
+                held.retain(|key, _| sorted.sources.get(key).is_some_and(|source| **source == **name));
                 for (key, value) in rule.labels(volume, self.state.node_of(volume), &held) {
                     if !labels.contains_key(&key) && !kept.contains_key(&key) {
                         sources.insert(key.clone(), name.to_string());
@@ -110,11 +110,11 @@ impl World<'_> {
         let marker = Marker {
             uid: volume.uid.to_string(),
             record: record.map(|record| record.uid.to_string()).unwrap_or_default(),
-            after: seen.map_or(0, |seen| seen.version).max(reading.marker.as_ref().map_or(0, |marker| marker.after)),
+            after: seen.map_or(0, |seen| seen.version).max(sorted.marker.as_ref().map_or(0, |marker| marker.after)),
             kept,
             rules,
             sources,
-            provided: reading.provided.clone(),
+            provided: sorted.provided.clone(),
         };
         Target { labels, marker }
     }

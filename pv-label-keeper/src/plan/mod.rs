@@ -6,8 +6,8 @@
 //! record go to the PV. A new PV has an empty base, so its bareness removes nothing.
 
 mod apply;
-mod reading;
 mod remember;
+mod sorting;
 #[cfg(test)]
 mod tests;
 
@@ -16,7 +16,7 @@ use std::sync::Arc;
 use common::cluster::{events::Note, kind::Key};
 use serde_json::Value;
 
-use self::reading::Reading;
+use self::sorting::SortedLabels;
 use crate::{
     model::{disk::Disk, filter::Filter, record::Record, volume::Volume},
     state::State,
@@ -43,12 +43,12 @@ pub struct Plan {
 }
 
 #[derive(Clone, Copy)]
-pub struct World<'a> {
+pub struct Planner<'a> {
     pub state: &'a State,
     pub filter: &'a Filter,
 }
 
-impl<'a> World<'a> {
+impl<'a> Planner<'a> {
     /// Of several records for one disk, one that has recorded a PV counts, and otherwise the oldest.
     fn record(self, disk: &Disk) -> Option<&'a Record> {
         let mut records: Vec<_> = self.state.records_of(disk).collect();
@@ -68,27 +68,32 @@ impl<'a> World<'a> {
         earlier.retain(|volume| present.is_some_and(|present| volume.created < present.created));
         earlier.extend(self.state.departed.get(disk).into_iter().flatten());
         earlier.sort_by_key(|volume| (volume.created, volume.version));
-        let writer =
-            remember::Writer { records: &self.state.records, disk, record, present: present.map(Arc::as_ref), now };
+        let records = remember::RecordPlanner {
+            records: &self.state.records,
+            disk,
+            record,
+            present: present.map(Arc::as_ref),
+            now,
+        };
 
         let seen = record.and_then(|record| record.status.seen.as_ref()).map(|seen| (seen.created, seen.version));
         let unrecorded = earlier.into_iter().filter(|volume| Some((volume.created, volume.version)) > seen);
-        if let Some(reading) =
-            unrecorded.map(|volume| Reading::new(volume, record, self.filter)).find(Reading::is_changed)
+        if let Some(sorted) =
+            unrecorded.map(|volume| SortedLabels::new(volume, record, self.filter)).find(SortedLabels::is_changed)
         {
-            return writer.remember(&reading);
+            return records.remember(&sorted);
         }
-        let plan = present.and_then(|volume| match Reading::new(volume, record, self.filter) {
-            reading if reading.is_changed() => {
-                Some(Plan { confirm: vec![volume.name.clone()], ..writer.remember(&reading) })
+        let plan = present.and_then(|volume| match SortedLabels::new(volume, record, self.filter) {
+            sorted if sorted.is_changed() => {
+                Some(Plan { confirm: vec![volume.name.clone()], ..records.remember(&sorted) })
             }
             _ if volume.deleting => None,
-            reading => self.apply(volume, &reading, record),
+            sorted => self.apply(volume, &sorted, record),
         });
-        let duplicates = || self.state.records_of(disk).find_map(|other| writer.mark_duplicate(other));
+        let duplicates = || self.state.records_of(disk).find_map(|other| records.mark_duplicate(other));
         Plan {
             departed_are_recorded: true,
-            ..plan.or_else(|| writer.update_status()).or_else(duplicates).unwrap_or_default()
+            ..plan.or_else(|| records.update_status()).or_else(duplicates).unwrap_or_default()
         }
     }
 }

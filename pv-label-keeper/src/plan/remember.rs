@@ -3,7 +3,7 @@
 use common::cluster::{cache::Cache, kind::Key};
 use serde_json::{Value, json};
 
-use super::{Plan, Write, reading::Reading};
+use super::{Plan, Write, sorting::SortedLabels};
 use crate::model::{
     disk::Disk,
     record::{
@@ -12,7 +12,7 @@ use crate::model::{
     volume::{Choices, OPT_OUT, Volume},
 };
 
-pub(super) struct Writer<'a> {
+pub(super) struct RecordPlanner<'a> {
     pub records: &'a Cache<Record>,
     pub disk: &'a Disk,
     pub record: Option<&'a Record>,
@@ -20,8 +20,8 @@ pub(super) struct Writer<'a> {
     pub now: &'a str,
 }
 
-impl Writer<'_> {
-    pub fn remember(&self, Reading { volume, base, chosen, marker, .. }: &Reading) -> Plan {
+impl RecordPlanner<'_> {
+    pub fn remember(&self, SortedLabels { volume, base, chosen, marker, .. }: &SortedLabels) -> Plan {
         let before = self.record.map(Record::choices).unwrap_or_default();
         // While the disk was opted out, the PV may have changed in any way.
         let mut choices =

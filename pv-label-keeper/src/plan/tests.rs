@@ -71,7 +71,7 @@ impl Model {
 
     fn plan(&self) -> Plan {
         let filter = crate::Settings::parse_from(["keeper"]).filter;
-        World { state: &self.state(&filter), filter: &filter }.plan(&Disk::new("n", "/d"), "now")
+        Planner { state: &self.state(&filter), filter: &filter }.plan(&Disk::new("n", "/d"), "now")
     }
 
     fn has_news(&self) -> bool {
@@ -121,7 +121,7 @@ impl Model {
         if admitted {
             let filter = crate::Settings::parse_from(["keeper"]).filter;
             let new = Volume::new(serde_json::from_value(volume.clone()).unwrap(), &filter).unwrap();
-            let patch = World { state: &self.state(&filter), filter: &filter }.admit(&new);
+            let patch = Planner { state: &self.state(&filter), filter: &filter }.admit(&new);
             json_patch::patch(&mut volume, &serde_json::from_value::<json_patch::Patch>(patch.into()).unwrap())
                 .unwrap();
         }

@@ -38,7 +38,7 @@ use crate::{
         },
         volume::{HOSTNAME, Volume},
     },
-    plan::{Plan, World, Write},
+    plan::{Plan, Planner, Write},
     state::{State, Work},
 };
 
@@ -107,7 +107,7 @@ impl Controller {
                 let fields = json!(rule::Status { matched_volumes: count, ..Default::default() });
                 rule.reported.show(&self.cluster.api, RULE, &name, rule.problem.as_deref(), fields).await
             }
-            Work::Stray(name) => {
+            Work::Unidentified(name) => {
                 let Some(volume) = self.with(|state| state.volumes.get(&name).cloned()) else { return Ok(()) };
                 self.cluster.api.lead()?;
                 let message = format!(
@@ -123,7 +123,7 @@ impl Controller {
     async fn advance(&self, disk: &Disk) -> api::Result<()> {
         let now = Timestamp::now().strftime("%FT%TZ").to_string();
         let (Plan { write, note, .. }, expected) = self.with(|state| {
-            let plan = World { state, filter: &self.filter }.plan(disk, &now);
+            let plan = Planner { state, filter: &self.filter }.plan(disk, &now);
             if plan.departed_are_recorded {
                 state.departed.remove(disk);
             }
@@ -191,7 +191,7 @@ impl Mutator for Controller {
 
     async fn mutate(&self, request: Request<VolumeObject>) -> Mutation {
         let volume = Volume::new(request.object, &self.filter);
-        let patch = volume.map(|volume| self.with(|state| World { state, filter: &self.filter }.admit(&volume)));
+        let patch = volume.map(|volume| self.with(|state| Planner { state, filter: &self.filter }.admit(&volume)));
         let patch = patch.unwrap_or_default();
         metrics::outcome(if patch.is_empty() { "AdmittedUnchanged" } else { "AdmittedWithLabels" });
         Mutation { patch, warnings: Vec::new() }

@@ -22,7 +22,7 @@ use crate::{
     plan::{
         Decision, Options, Outcome, {self},
     },
-    state::{Caches, Facts},
+    state::{Facts, State},
 };
 
 #[derive(Args)]
@@ -84,10 +84,10 @@ async fn explain(arguments: &Arguments) -> anyhow::Result<()> {
     for Workload { title, namespace, mut object, claims } in workloads {
         let pod: Pod = serde_json::from_value(object.clone()).with_context(|| title.clone())?;
         sources.expect(&namespace, claims).await.with_context(|| title.clone())?;
-        let (caches, mut asked) = (Caches::default(), Vec::new());
+        let (state, mut asked) = (State::default(), Vec::new());
         loop {
             let rules = sources.rules();
-            let mut facts = Facts::new(&caches, &sources.extra);
+            let mut facts = Facts::new(&state, &sources.fetched);
             let decision = plan::decide(&pod, &namespace, &rules, &mut facts, &options);
             if let Some(wanted) = facts.wanted.into_iter().find(|wanted| !asked.contains(wanted)) {
                 sources.fetch(&wanted).await?;

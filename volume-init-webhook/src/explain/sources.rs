@@ -18,13 +18,13 @@ use crate::{
         initializer::INITIALIZER,
         rules::{Rule, Rules},
     },
-    state::{CLASS, Caches, Extra, Facts, WORKSPACE, Wanted},
+    state::{CLASS, Facts, Fetched, State, WORKSPACE, Wanted},
 };
 
 pub struct Sources {
     /// For objects that name none.
     pub namespace: String,
-    pub extra: Extra,
+    pub fetched: Fetched,
     initializers: BTreeMap<String, Rules>,
     cluster: Option<Api>,
 }
@@ -39,7 +39,7 @@ impl Sources {
         let namespace = arguments.namespace.as_deref().or(client.as_ref().map(kube::Client::default_namespace));
         let mut sources = Self {
             namespace: namespace.unwrap_or("default").to_owned(),
-            extra: Extra::default(),
+            fetched: Fetched::default(),
             initializers: BTreeMap::new(),
             cluster: client.map(|client| Api::new(client, crate::NAME, Duration::from_secs(5), 1)),
         };
@@ -88,19 +88,19 @@ impl Sources {
             if kind == NAMESPACE && (labels.is_null() || labels.is_object()) {
                 object["metadata"]["labels"]["kubernetes.io/metadata.name"] = json!(name);
             }
-            self.extra.add(kind, &name, object)?;
+            self.fetched.add(kind, &name, object)?;
         }
         Ok(())
     }
 
     /// A claim that is yet to be created gets the default class if it names none.
     fn add_new_claim(&mut self, namespace: &str, mut claim: Value) -> anyhow::Result<()> {
-        let default = json!(Facts::new(&Caches::default(), &self.extra).default_class());
+        let default = json!(Facts::new(&State::default(), &self.fetched).default_class());
         if let Some(spec) = claim.get_mut("spec").and_then(Value::as_object_mut) {
             spec.entry("storageClassName").or_insert(default);
         }
         let key = format!("{namespace}/{}", claim["metadata"]["name"].as_str().unwrap_or_default());
-        Ok(self.extra.add(CLAIM, &key, claim)?)
+        Ok(self.fetched.add(CLAIM, &key, claim)?)
     }
 
     /// Takes in what will exist by the time a pod is created: its namespace, and its StatefulSet's claims.
@@ -118,7 +118,7 @@ impl Sources {
     pub async fn fetch(&mut self, Wanted(kind, key): &Wanted) -> anyhow::Result<()> {
         let Some(cluster) = &self.cluster else { return Ok(()) };
         match cluster.get(*kind, key).await {
-            Ok(Some(object)) => self.extra.add(*kind, key, object)?,
+            Ok(Some(object)) => self.fetched.add(*kind, key, object)?,
             Ok(None) => {}
             Err(error) => self.give_up(kind.name, &error),
         }

@@ -32,7 +32,7 @@ pub struct Spec {
     pub init_containers: Vec<Map<String, Value>>,
     pub pvc_matchers: Vec<Matcher>,
     /// For each volume, the first rule whose matcher matches is used.
-    pub pvc_initializers: Vec<Rule>,
+    pub pvc_initializers: Vec<PvcInitializer>,
 }
 
 /// Matches if all its selectors do.
@@ -53,7 +53,7 @@ pub struct Matcher {
     "rule": "has(self.ownership) != has(self.initContainerName)",
     "message": "give exactly one of ownership and initContainerName",
 }]))]
-pub struct Rule {
+pub struct PvcInitializer {
     pub pvc_matcher_name: String,
     pub init_container_name: Option<String>,
     /// The folder in which that container gets the volume. The default is /.

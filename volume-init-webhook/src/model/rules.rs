@@ -89,7 +89,7 @@ impl From<DynamicObject> for Rules {
     }
 }
 
-fn matcher<'a>(spec: &'a Spec, rule: &initializer::Rule) -> Result<&'a Matcher, String> {
+fn matcher<'a>(spec: &'a Spec, rule: &initializer::PvcInitializer) -> Result<&'a Matcher, String> {
     let name = &rule.pvc_matcher_name;
     let matcher = spec.pvc_matchers.iter().find(|matcher| matcher.name == *name);
     let matcher = matcher.ok_or_else(|| format!("pvcMatchers has no {}", quote(name)))?;
@@ -98,7 +98,7 @@ fn matcher<'a>(spec: &'a Spec, rule: &initializer::Rule) -> Result<&'a Matcher, 
     checked.map(|()| matcher).map_err(|cause| format!("in the matcher {}, {cause}", quote(name)))
 }
 
-fn action(spec: &Spec, rule: &initializer::Rule) -> Result<Action, String> {
+fn action(spec: &Spec, rule: &initializer::PvcInitializer) -> Result<Action, String> {
     match (&rule.init_container_name, &rule.ownership) {
         (Some(wanted), None) => {
             let Some(container) = spec.init_containers.iter().find(|container| name(container) == wanted) else {

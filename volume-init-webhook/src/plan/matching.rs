@@ -4,7 +4,7 @@ use std::fmt;
 
 use common::values::labels::Labels;
 
-use super::Case;
+use super::PodVolume;
 use crate::{
     model::{
         rules::{Action, Rule},
@@ -42,7 +42,7 @@ fn test<'a, Key: Copy + Into<ClassField>>(
     selector.test(target).map_err(|failure| Miss::Failed(part, failure))
 }
 
-impl<'a: 'c, 'c> Case<'a, 'c> {
+impl<'a: 'c, 'c> PodVolume<'a, 'c> {
     /// The claim comes last, so that a pod waits for it only if a rule depends on it.
     pub(super) fn test(self, rule: &'a Rule, facts: &mut Facts) -> Result<(), Miss<'a>> {
         let (matcher, namespace) = (&rule.matcher, self.namespace);

@@ -78,7 +78,7 @@ pub enum Outcome<'a> {
 
 /// One volume of one pod.
 #[derive(Clone, Copy)]
-struct Case<'a, 'c> {
+struct PodVolume<'a, 'c> {
     pod: &'a Pod,
     labels: &'c Labels,
     namespace: &'c str,
@@ -114,8 +114,8 @@ pub fn decide<'a>(
             let claim = Claim::from(ephemeral.volume_claim_template.clone());
             Claim { class: claim.class.clone().or_else(|| facts.default_class().map(Box::from)), ..claim }
         });
-        let case = Case { pod, labels, namespace, volume, template: template.as_ref(), options };
-        let verdict = case.judge(rules, facts, &taken);
+        let pod_volume = PodVolume { pod, labels, namespace, volume, template: template.as_ref(), options };
+        let verdict = pod_volume.judge(rules, facts, &taken);
         match &verdict.outcome {
             Outcome::Present(name) => taken.push(name.clone()),
             Outcome::Inject(_, container) => taken.extend(container["name"].as_str().map(String::from)),
@@ -126,7 +126,7 @@ pub fn decide<'a>(
     Decision { exempt: None, verdicts }
 }
 
-impl<'a: 'c, 'c> Case<'a, 'c> {
+impl<'a: 'c, 'c> PodVolume<'a, 'c> {
     fn judge(self, rules: &[&'a Rule], facts: &mut Facts, taken: &[String]) -> Verdict<'a> {
         let mut verdict = Verdict { volume: &self.volume.name, misses: Vec::new(), outcome: Outcome::NoMatch };
         let present = |name: &String| self.pod.spec.init_containers.iter().find(|container| container.name == *name);

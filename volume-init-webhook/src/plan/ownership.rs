@@ -4,7 +4,7 @@ use clap::ValueEnum;
 use common::values::text::{clean_path, quote};
 use serde_json::{Map, Value, json};
 
-use super::{Case, OWN_ROOT, literal};
+use super::{OWN_ROOT, PodVolume, literal};
 use crate::model::{
     initializer::{Ownership, Recursive},
     pod::Container,
@@ -24,7 +24,7 @@ impl Owner {
     }
 }
 
-impl Case<'_, '_> {
+impl PodVolume<'_, '_> {
     pub(super) fn fixer(
         self,
         ownership: &Ownership,

@@ -3,7 +3,7 @@
 use common::values::text::{clean_path, is_within, quote};
 use serde_json::{Map, Value, json};
 
-use super::{Case, OWN_ROOT, literal};
+use super::{OWN_ROOT, PodVolume, literal};
 
 /// A tenant names the volume, and so chooses the mount point. Over or in these, the tenant's files would run
 /// with the container's rights.
@@ -37,7 +37,7 @@ const SYSTEM: &[&str] = &[
     "/opt/bin",
 ];
 
-impl Case<'_, '_> {
+impl PodVolume<'_, '_> {
     /// The container, and whether it may run as root.
     pub(super) fn instantiate(self, template: &Map<String, Value>, root: &str) -> Result<(Value, bool), String> {
         let mut container = Value::Object(template.clone());

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::*;
 use crate::{
     model::rules::Rules,
-    state::{CLASS, Caches, Extra, WORKSPACE},
+    state::{CLASS, Fetched, State, WORKSPACE},
 };
 
 const UID: &str = "volume.storage.kubesphere.io/uid";
@@ -57,7 +57,7 @@ impl Scene {
 
     /// The pod after admission, the warnings, and the kinds that the decision missed.
     fn admit(&self) -> (Value, String, Vec<&'static str>) {
-        let (caches, mut extra, rules) = (Caches::default(), Extra::default(), self.rules());
+        let (state, mut fetched, rules) = (State::default(), Fetched::default(), self.rules());
         for (part, kind, key) in [
             ("claim", CLAIM, "a/c"),
             ("class", CLASS, "fast"),
@@ -65,12 +65,12 @@ impl Scene {
             ("workspace", WORKSPACE, "w"),
         ] {
             if let Some(object) = self.0.get(part) {
-                extra.add(kind, key, object.clone()).unwrap();
+                fetched.add(kind, key, object.clone()).unwrap();
             }
         }
         let level = if self.0["strict"] == true { Level::Restricted } else { Level::Privileged };
         let options = Options { fixer_image: Some("fixer".into()), default_pod_security: level };
-        let (mut object, mut facts) = (self.0["pod"].clone(), Facts::new(&caches, &extra));
+        let (mut object, mut facts) = (self.0["pod"].clone(), Facts::new(&state, &fetched));
         let pod = serde_json::from_value(object.clone()).unwrap();
         let mutation = decide(&pod, "a", &rules.usable.iter().collect::<Vec<_>>(), &mut facts, &options).mutation(&pod);
         assert!(mutation.patch.iter().all(|operation| operation["op"] == "add"));

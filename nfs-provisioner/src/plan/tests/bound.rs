@@ -80,7 +80,7 @@ fn a_policys_options_outlive_it_and_a_withdrawn_grant_only_stops_edits() {
     assert_eq!(settle(bound_to(claim(""), "pv"), before.clone(), &withdrawn), (before.clone(), String::new()));
 
     let mut audited = Scene::new(&[bound_to(claim(""), "pv"), before]);
-    audited.limits.policy = Mode::Audit;
+    audited.limits.policy = PolicyMode::Audit;
     assert_eq!(audited.claim().summary(), "tell ExportWouldBeRefused");
 }
 

@@ -103,19 +103,19 @@ impl Scene {
                 _ => state.see_policy(event(object)),
             }
         }
-        Self { state, limits: Limits { policy: Mode::Auto, max_released_per_namespace: 2 } }
+        Self { state, limits: Limits { policy: PolicyMode::Auto, max_released_per_namespace: 2 } }
     }
 
-    fn world(&self) -> World<'_> {
-        World { state: &self.state, limits: self.limits, now: NOW }
+    fn planner(&self) -> Planner<'_> {
+        Planner { state: &self.state, limits: self.limits, now: NOW }
     }
 
     fn claim(&self) -> Plan {
-        self.world().plan_claim("a/data")
+        self.planner().plan_claim("a/data")
     }
 
     fn volume(&self) -> Plan {
-        self.world().plan_volume("pv")
+        self.planner().plan_volume("pv")
     }
 }
 

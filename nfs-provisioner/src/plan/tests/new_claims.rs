@@ -116,7 +116,7 @@ fn other_claims_and_volumes_limit_a_new_one() {
 
 #[test]
 fn policies_decide_who_may_mount_what() {
-    use Mode::{Audit, Auto, Require};
+    use PolicyMode::{Audit, Auto, Require};
     let grant = |options| policy("p", json!({}), options);
     let unselected = grant(&[]).with(json!({"spec": {"namespaceSelector": {"matchLabels": {"a": "b"}}}}));
     let read_only = || policy("p", json!({"readOnly": true}), &[]);

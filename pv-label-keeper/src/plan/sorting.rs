@@ -10,7 +10,7 @@ use crate::model::{
     volume::{Choices, Marker, OPT_OUT, Volume},
 };
 
-pub(super) struct Reading<'a> {
+pub(super) struct SortedLabels<'a> {
     pub volume: &'a Volume,
     /// What people had chosen when the PV and its record last agreed.
     pub base: Choices,
@@ -25,7 +25,7 @@ pub(super) struct Reading<'a> {
     pub marker: Option<Marker>,
 }
 
-impl<'a> Reading<'a> {
+impl<'a> SortedLabels<'a> {
     pub fn new(volume: &'a Volume, record: Option<&Record>, filter: &Filter) -> Self {
         let found = volume.marker();
         // Also in a copy, a label that came from a rule is that rule's.
