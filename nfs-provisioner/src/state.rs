@@ -27,6 +27,8 @@ use crate::model::{
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Work {
     Claim(Key),
+    /// Say that Kubernetes has filled in the volumeName of this claim.
+    Announce(Key),
     Volume(Key),
     Policy(Key),
     /// Say so if no policy protects the exports.
@@ -89,8 +91,6 @@ pub struct State {
     by_export: Index,
     /// Claims that have a problem, by namespace.
     troubled: Index,
-    /// Claims whose volumeName was just filled in, until that is announced.
-    pub just_named: std::collections::HashSet<Key>,
     pub claims_waiting: i64,
     pub volumes_released: i64,
     /// What the changes so far call for. The controller empties it into the queue.
@@ -128,12 +128,12 @@ impl State {
                 let names = change.old.iter().flat_map(|claim| awaited(claim));
                 self.work.extend(names.flat_map(|name| self.by_volume.get(&name)).cloned().map(Work::Claim));
             }
-            match (&change.old, &change.new) {
-                (Some(old), Some(new)) if old.uid == new.uid && old.volume.is_none() && new.volume.is_some() => {
-                    self.just_named.insert(change.key.clone());
-                }
-                (_, None) => drop(self.just_named.remove(&change.key)),
-                _ => {}
+            if let (Some(old), Some(new)) = (&change.old, &change.new)
+                && old.uid == new.uid
+                && old.volume.is_none()
+                && new.volume.is_some()
+            {
+                self.work.push(Work::Announce(change.key.clone()));
             }
             self.work.extend(self.by_owner.get(&change.key).cloned().map(Work::Volume));
             self.work.push(Work::Claim(change.key));

@@ -16,12 +16,7 @@ use common::{
 };
 use kube::core::DynamicObject;
 
-use crate::model::{
-    disk::Disk,
-    record::Record,
-    rule::Rule,
-    volume::{HOSTNAME, Volume},
-};
+use crate::model::{disk::Disk, names::HOSTNAME, record::Record, rule::Rule, volume::Volume};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Work {
@@ -130,7 +125,8 @@ impl State {
         for (key, rule) in self.rules.iter() {
             let matches = volume.is_some_and(|volume| rule.matches(volume, self.node_of(volume)));
             let names = self.matched.entry(key.clone()).or_default();
-            if if matches { names.insert(name.clone()) } else { names.remove(name) } {
+            let count_changed = if matches { names.insert(name.clone()) } else { names.remove(name) };
+            if count_changed {
                 self.work.push(Work::Rule(key.clone()));
             }
         }

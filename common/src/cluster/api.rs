@@ -12,7 +12,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 use tokio::{sync::Semaphore, time::Instant};
 
-use super::kind::{Kind, split};
+use super::kind::{Kind, Target, split};
 use crate::{cluster::leadership::Leadership, serve::metrics, values::text};
 
 #[derive(Debug, PartialEq)]
@@ -124,9 +124,9 @@ impl Api {
     }
 
     /// Deletes exactly the version of the object that the caller decided on.
-    pub async fn delete(&self, kind: Kind, key: &str, uid: &str, version: u64) -> Result<IgnoredAny> {
-        let options = json!({"preconditions": {"uid": uid, "resourceVersion": version.to_string()}});
-        self.call(Method::DELETE, kind.path(key), Some(("application/json", &options))).await
+    pub async fn delete(&self, target: &Target) -> Result<IgnoredAny> {
+        let options = json!({"preconditions": {"uid": target.uid, "resourceVersion": target.version.to_string()}});
+        self.call(Method::DELETE, target.kind.path(&target.key), Some(("application/json", &options))).await
     }
 
     async fn call<T: DeserializeOwned>(&self, method: Method, path: String, body: Option<(&str, &Value)>) -> Result<T> {

@@ -7,13 +7,14 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 use tokio::sync::mpsc;
 
+use super::kind::Target;
 use crate::{
     cluster::{
         api::{
             Api, Error, {self},
         },
         kind,
-        kind::{Key, Kind},
+        kind::Kind,
     },
     serve::metrics,
     values::text,
@@ -41,16 +42,8 @@ impl Note {
     }
 }
 
-/// What an Event is about.
-#[derive(Clone)]
-pub struct Subject {
-    pub kind: &'static Kind,
-    pub key: Key,
-    pub uid: Box<str>,
-}
-
 struct Pending {
-    subject: Subject,
+    subject: Target,
     note: Note,
     occasion: u64,
     time: Timestamp,
@@ -73,7 +66,7 @@ impl Events {
 
     /// Logs and counts the note, and makes it an Event. The same note on the same `occasion` is the same Event,
     /// however often and by whichever replica it is published.
-    pub fn publish(&self, subject: Subject, note: Note, occasion: u64) {
+    pub fn publish(&self, subject: Target, note: Note, occasion: u64) {
         metrics::outcome(note.reason);
         let (kind, object) = (subject.kind.name, &*subject.key);
         if note.warning {

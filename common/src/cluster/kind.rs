@@ -47,3 +47,12 @@ impl Kind {
 pub fn split(key: &str) -> (Option<&str>, &str) {
     key.split_once('/').map_or((None, key), |(namespace, name)| (Some(namespace), name))
 }
+
+/// One object as it was when a decision was made. A write is guarded by its UID or version, and an Event names it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Target {
+    pub kind: Kind,
+    pub key: Key,
+    pub uid: Box<str>,
+    pub version: u64,
+}

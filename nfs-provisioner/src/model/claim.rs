@@ -1,36 +1,17 @@
 //! A claim, trimmed to what decisions read.
 
-use std::num::NonZeroU16;
-
 use common::{
     cluster::{
         cache::{self},
         kind,
-        kind::Key,
+        kind::{CLAIM, Key, Target},
         lean::ClaimObject,
     },
     values::{labels::Selector, quantity::Size},
 };
 
+use super::annotations::ClaimAnnotations;
 use crate::model::names;
-
-/// The annotations that are kept.
-const READ: [&str; 12] = [
-    names::ENABLED,
-    names::SERVER,
-    names::PATH,
-    names::READ_ONLY,
-    names::RECLAIM_POLICY,
-    names::MOUNT_OPTIONS,
-    names::PV_NAME,
-    names::HAND_OVER,
-    names::RETAIN_FOR,
-    names::PROBLEM,
-    names::BOUND_EXPORT,
-    names::WOKEN,
-];
-/// No valid value is this long, and a tenant must not be able to fill our memory.
-const LONGEST_VALUE: usize = 8192;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Phase {
@@ -57,10 +38,7 @@ pub struct Claim {
     pub request: Size,
     pub capacity: Size,
     pub selector: Option<Box<Selector>>,
-    /// The values of the annotations in `READ`, end to end, and each length plus one. Apart, they would take
-    /// twice the memory.
-    values: Box<str>,
-    lengths: [Option<NonZeroU16>; READ.len()],
+    annotations: ClaimAnnotations,
 }
 
 impl Claim {
@@ -76,7 +54,6 @@ impl Claim {
             _ if annotations.contains_key(names::BIND_COMPLETED) => Phase::Bound,
             _ => Phase::Waiting,
         };
-        let values = READ.map(|name| annotations.remove(name).map(limit));
         let selector = spec.selector.filter(|_| phase != Phase::Bound);
         Self {
             birth: before.filter(|before| before.uid == uid).map_or((cache::created(&metadata), version), |b| b.birth),
@@ -89,8 +66,7 @@ impl Claim {
             request: Size::of(spec.resources.and_then(|resources| resources.requests)),
             capacity: Size::of(status.capacity),
             selector: selector.and_then(|selector| serde_json::from_value(serde_json::json!(selector)).ok()),
-            values: values.iter().flatten().map(String::as_str).collect::<String>().into(),
-            lengths: values.map(|value| NonZeroU16::MIN.checked_add(value?.len().try_into().ok()?)),
+            annotations: ClaimAnnotations::new(&annotations),
             key,
             uid,
             version,
@@ -99,10 +75,11 @@ impl Claim {
     }
 
     pub fn annotation(&self, name: &str) -> Option<&str> {
-        let index = READ.iter().position(|known| *known == name)?;
-        let length = |stored: NonZeroU16| usize::from(stored.get() - 1);
-        let start = self.lengths[..index].iter().copied().flatten().map(length).sum();
-        self.values.get(start..start + length(self.lengths[index]?))
+        self.annotations.get(name)
+    }
+
+    pub fn target(&self) -> Target {
+        Target { kind: CLAIM, key: self.key.clone(), uid: self.uid.clone(), version: self.version }
     }
 
     /// An annotation without surrounding white space, unless that leaves nothing.
@@ -128,15 +105,7 @@ impl Claim {
     }
 }
 
-/// The mark makes a cut value invalid for every parser, so that its start is never taken for the whole.
-fn limit(value: String) -> String {
-    if value.len() <= LONGEST_VALUE {
-        return value;
-    }
-    format!("{}\0(too long)", &value[..value.floor_char_boundary(LONGEST_VALUE)])
-}
-
-/// A set of access modes.
+/// A set of access modes, with one bit for each of `NAMES`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Modes(u8);
 
@@ -158,6 +127,7 @@ impl Modes {
 
     /// Whether the claim expects to be the only writer.
     pub fn is_exclusive(self) -> bool {
-        self.0 & 0b0011 != 0 && self.0 & 0b1000 == 0
+        let has = |name| self.names().contains(&name);
+        (has("ReadWriteOnce") || has("ReadWriteOncePod")) && !has("ReadWriteMany")
     }
 }

@@ -1,5 +1,6 @@
 //! Claims, PVs, exports and policies, parsed into types that hold only what decisions read.
 
+mod annotations;
 pub mod claim;
 pub mod export;
 pub mod names;

@@ -26,6 +26,8 @@ pub const RECLAIMABLE: &str = "pvkit.dev/reclaimable";
 pub const TENANT: &str = "pvkit.dev/namespace-uid";
 pub const APPLIED: &str = "pvkit.dev/applied";
 pub const PREVIOUS: &str = "pvkit.dev/previous-owner";
+/// Those that belong to one owner, and are replaced when the PV passes to the next.
+pub const TENANCY: [&str; 4] = [TENANT, HAND_OVER, RETAIN_FOR, APPLIED];
 
 // Kubernetes' own.
 pub const PROVISIONED_BY: &str = "pv.kubernetes.io/provisioned-by";

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use common::{
     cluster::{
         cache::{self},
-        kind::Key,
+        kind::{Key, Target, VOLUME},
         lean::Lean,
     },
     values::{
@@ -19,7 +19,6 @@ use k8s_openapi::{
     apimachinery::pkg::api::resource::Quantity,
 };
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
 use crate::model::{
     claim::Modes,
@@ -57,7 +56,7 @@ pub struct Volume {
 }
 
 /// The `claimRef`. Without a UID it reserves the PV for any claim of that name.
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 pub struct Owner {
     pub claim: Key,
     pub uid: Box<str>,
@@ -66,13 +65,6 @@ pub struct Owner {
 impl Owner {
     pub fn namespace(&self) -> &str {
         common::cluster::kind::split(&self.claim).0.unwrap_or_default()
-    }
-
-    pub fn reference(&self) -> Value {
-        json!({
-            "apiVersion": "v1", "kind": "PersistentVolumeClaim",
-            "namespace": self.namespace(), "name": common::cluster::kind::split(&self.claim).1, "uid": self.uid,
-        })
     }
 }
 
@@ -135,7 +127,7 @@ pub struct Applied {
 }
 
 /// Kept from a swap of the `claimRef` until the new claim is bound, so that the swap can be undone.
-#[derive(Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Previous {
     pub owner: Owner,
@@ -149,14 +141,11 @@ impl Managed {
         self.applied.as_deref().and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
     }
 
-    /// The annotations that belong to one owner, with their values.
-    pub fn tenancy(&self) -> [(&'static str, Option<&str>); 4] {
-        [
-            (names::TENANT, self.tenant.as_deref()),
-            (names::HAND_OVER, self.hand_over.as_deref()),
-            (names::RETAIN_FOR, self.retain_for.as_deref()),
-            (names::APPLIED, self.applied.as_deref()),
-        ]
+    /// The annotations that belong to the present owner.
+    pub fn tenancy(&self) -> Map {
+        let values = [&self.tenant, &self.hand_over, &self.retain_for, &self.applied];
+        let present = |(name, value): (&str, &Option<Box<str>>)| Some((name.into(), value.as_deref()?.into()));
+        names::TENANCY.into_iter().zip(values).filter_map(present).collect()
     }
 
     /// The source of a PV that this service may edit and delete. Marking one reclaimable takes it over.
@@ -236,6 +225,10 @@ impl From<VolumeObject> for Volume {
 }
 
 impl Volume {
+    pub fn target(&self) -> Target {
+        Target { kind: VOLUME, key: self.name.clone(), uid: self.uid.clone(), version: self.version }
+    }
+
     /// The namespace whose limit this PV counts against.
     pub fn released_from(&self) -> Option<&str> {
         let ours = self.managed.as_ref().is_some_and(|managed| managed.ours().is_some());

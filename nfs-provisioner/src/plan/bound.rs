@@ -1,9 +1,13 @@
 //! A claim that has its PV: finishing the bind, and edits afterwards.
 
 use common::cluster::events::Note;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{ClaimPlanner, ManagedVolume, Plan, Write, patch, terms::Terms};
+use super::{
+    ClaimPlanner, ManagedVolume, Plan, Write,
+    terms::Terms,
+    write::{ClaimChange, VolumeChange},
+};
 use crate::model::{
     claim,
     names::{
@@ -21,13 +25,12 @@ impl ClaimPlanner<'_> {
         match &claim.volume {
             _ if volume.managed.is_none() => Plan::default(),
             // A backup tool restored it as bound, but without the name.
-            None if claim.phase == claim::Phase::Lost => Plan::of(Write::PatchClaim(json!({
-                "metadata": {"resourceVersion": claim.version.to_string()},
-                "spec": {"volumeName": volume.name},
-            }))),
+            None if claim.phase == claim::Phase::Lost => {
+                Plan::of(Write::UpdateClaim(claim.target(), ClaimChange::NameVolume(volume.name.clone())))
+            }
             // Any earlier, and the PV controller might not have seen the PV yet.
             Some(_) if volume.phase == Phase::Bound => {
-                Plan::annotate(claim, [(names::WOKEN, Some(volume.version.to_string()))])
+                Plan::annotate(claim, vec![(names::WOKEN, Some(volume.version.to_string()))])
             }
             _ => Plan::default(),
         }
@@ -45,9 +48,9 @@ impl ClaimPlanner<'_> {
 
     /// Records on a reclaimable PV which namespace has it.
     fn note_tenant(self, ManagedVolume { volume, managed }: ManagedVolume) -> Option<Plan> {
-        let annotations = json!({names::TENANT: self.namespace.uid, names::PREVIOUS: null});
-        (managed.tenant.as_ref() != Some(&self.namespace.uid) || managed.previous.is_some())
-            .then(|| Plan::after_a_look(patch(volume, annotations, json!({}))))
+        let is_news = managed.tenant.as_ref() != Some(&self.namespace.uid) || managed.previous.is_some();
+        let change = VolumeChange::NoteTenant(self.namespace.uid.clone());
+        is_news.then(|| Plan::after_a_look(Write::update_volume(volume.target(), change)))
     }
 
     fn tend_foreign(self, volume: &Volume) -> Plan {
@@ -81,23 +84,17 @@ impl ClaimPlanner<'_> {
         let resizable = &*claim.class == CLASS;
         let grows = resizable && claim.request.exceeds(&managed.capacity);
         if terms != before || grows || managed.previous.is_some() {
-            let (mut annotations, mut spec) = (terms.annotations(), terms.spec());
-            annotations[names::PREVIOUS] = Value::Null;
+            let capacity = grows.then(|| claim.request.clone());
             let mut changes = changes(&before, &terms);
-            if grows {
-                spec["capacity"] = json!({"storage": claim.request.0});
-                changes.push(format!("capacity {}", claim.request.0));
-            }
+            changes.extend(capacity.as_ref().map(|capacity| format!("capacity {}", capacity.0)));
             let message = format!("The PV {} now has {}.", volume.name, changes.join(", "));
             let note = (!changes.is_empty()).then(|| Note::normal("PVUpdated", message));
-            return Plan::after_a_look(patch(volume, annotations, spec)).telling(note);
+            let write = Write::update_volume(volume.target(), VolumeChange::Edit { terms, capacity });
+            return Plan::after_a_look(write).telling(note);
         }
         // An empty capacity means that Kubernetes is still binding, and will fill it in.
         if resizable && !claim.capacity.0.is_empty() && claim.request.exceeds(&claim.capacity) {
-            return Plan::of(Write::PatchClaimStatus(json!({
-                "metadata": {"resourceVersion": claim.version.to_string()},
-                "status": {"capacity": {"storage": managed.capacity.0}},
-            })));
+            return Plan::of(Write::UpdateClaim(claim.target(), ClaimChange::ReportCapacity(managed.capacity.clone())));
         }
         let moved = self.moved(source);
         let bound_export = moved.as_ref().map(|_| json!(source).to_string());

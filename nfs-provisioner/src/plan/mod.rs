@@ -8,20 +8,25 @@ mod release;
 mod terms;
 #[cfg(test)]
 mod tests;
+mod write;
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use clap::{Args, ValueEnum};
-use common::cluster::{events::Note, kind::Key};
-use serde_json::{Value, json};
+use common::cluster::{
+    events::Note,
+    kind::{self, CLAIM, Key, Kind, NAMESPACE, Target, VOLUME},
+};
 
+pub use self::write::{ClaimChange, Write};
 use crate::{
     model::{
         claim::{Claim, Phase},
         names, problem,
+        problem::Reason,
         volume::{Managed, Volume},
     },
-    state::{Namespace, State},
+    state::{Namespace, State, Work},
 };
 
 #[derive(Args, Clone, Copy, Debug)]
@@ -44,31 +49,20 @@ pub enum PolicyMode {
     Audit,
 }
 
-#[derive(Debug, PartialEq)]
-pub enum Write {
-    CreateVolume(Value),
-    /// A merge patch that holds the PV's resourceVersion.
-    PatchVolume(Key, Value),
-    DeleteVolume {
-        name: Key,
-        uid: Box<str>,
-        version: u64,
-    },
-    /// A merge patch that holds the claim's resourceVersion.
-    PatchClaim(Value),
-    PatchClaimStatus(Value),
-}
-
 #[derive(Debug, Default, PartialEq)]
 pub struct Plan {
     pub write: Option<Write>,
-    /// The write must wait until a live look has confirmed what it rests on.
+    /// The write's guard covers only the object that it changes. If it also rests on others, it must wait until
+    /// a live look has confirmed those: see [`Planner::premises`].
     pub needs_look: bool,
     /// Published once the write has landed: on the claim, and on the PV.
     pub claim_notes: Vec<Note>,
     pub volume_notes: Vec<Note>,
     /// When to plan again even if nothing changes.
     pub again: Option<Duration>,
+    /// The claim and the PV that the plan is about.
+    pub claim: Option<Target>,
+    pub volume: Option<Target>,
 }
 
 impl Plan {
@@ -87,31 +81,23 @@ impl Plan {
 
     /// Makes the claim's annotation list exactly `problems`, with one Event for each that is new. The `other`
     /// annotation goes into the same write.
-    pub fn report(claim: &Claim, mut problems: Vec<Note>, other: Option<(&str, Option<String>)>) -> Self {
+    fn report(claim: &Claim, mut problems: Vec<Note>, other: Option<(&'static str, Option<String>)>) -> Self {
         let lines: Vec<_> = problems.iter().map(problem::line).collect();
-        let listed = (names::PROBLEM, Some(lines.join("\n")).filter(|text| !text.is_empty()));
+        let mut annotations = vec![(names::PROBLEM, (!lines.is_empty()).then(|| lines.join("\n")))];
+        annotations.extend(other);
         let known = claim.annotation(names::PROBLEM).unwrap_or_default();
         problems.retain(|new| !known.lines().any(|line| line == problem::line(new)));
-        Self::annotate(claim, [listed].into_iter().chain(other)).telling(problems)
+        Self::annotate(claim, annotations).telling(problems)
     }
 
     /// Sets annotations on the claim, unless it has them. `None` removes one.
-    fn annotate<'a>(claim: &Claim, wanted: impl IntoIterator<Item = (&'a str, Option<String>)>) -> Self {
-        let changes = wanted.into_iter().filter(|(name, value)| claim.annotation(name) != value.as_deref());
-        let changes: serde_json::Map<_, _> = changes.map(|(name, value)| (name.to_owned(), json!(value))).collect();
-        if changes.is_empty() {
+    fn annotate(claim: &Claim, mut annotations: Vec<(&'static str, Option<String>)>) -> Self {
+        annotations.retain(|(name, value)| claim.annotation(name) != value.as_deref());
+        if annotations.is_empty() {
             return Self::default();
         }
-        let metadata = json!({"resourceVersion": claim.version.to_string(), "annotations": changes});
-        Self::of(Write::PatchClaim(json!({"metadata": metadata})))
+        Self::of(Write::UpdateClaim(claim.target(), ClaimChange::Annotate(annotations)))
     }
-}
-
-fn patch(volume: &Volume, annotations: Value, spec: Value) -> Write {
-    let mut patch = json!({"metadata": {"resourceVersion": volume.version.to_string()}});
-    patch["metadata"]["annotations"] = annotations;
-    patch["spec"] = spec;
-    Write::PatchVolume(volume.name.clone(), patch)
 }
 
 /// Everything that a decision may read.
@@ -157,15 +143,48 @@ impl Planner<'_> {
         };
         // The cache may lack the named PV, or not show yet that it is this claim's.
         plan.needs_look |= plan.write.is_some() && claim.volume.is_some() && for_claim.own_volume().is_none();
+        plan.claim = Some(claim.target());
+        if let Some(Write::UpdateVolume(volume, _)) = &plan.write {
+            plan.volume = Some(volume.clone());
+        }
         plan
     }
 
-    /// Announces that Kubernetes has filled in the name of our PV.
-    pub fn named(self, claim: &Claim) -> Option<Note> {
+    /// The objects that a plan for `work` rests on, beside the one that its write guards.
+    pub fn premises(self, work: &Work) -> Vec<(Kind, Key)> {
+        match work {
+            Work::Claim(key) => {
+                let mut volumes: BTreeSet<_> = self.state.volumes_of(key).map(|volume| volume.name.clone()).collect();
+                volumes.extend(self.state.claims.get(key).and_then(|claim| claim.volume.clone()));
+                let namespace = kind::split(key).0.unwrap_or_default();
+                let volumes = volumes.into_iter().map(|name| (VOLUME, name));
+                volumes.chain([(CLAIM, key.clone()), (NAMESPACE, namespace.into())]).collect()
+            }
+            Work::Volume(name) => {
+                let owner = self.state.volumes.get(name).and_then(|volume| volume.owner.as_ref());
+                owner.map(|owner| (CLAIM, owner.claim.clone())).into_iter().collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    /// Tells the tenant that the API server refused the PV, unless the claim has changed since it was planned.
+    pub fn plan_refusal(self, planned: &Target, cause: &str) -> Plan {
+        let Some(claim) = self.state.claims.get(&planned.key).filter(|claim| claim.version == planned.version) else {
+            return Plan::default();
+        };
+        let problem = Reason::Impossible.because(format!("The API server refused the PV: {cause}"));
+        Plan { claim: Some(claim.target()), ..Plan::report(claim, vec![problem], None) }
+    }
+
+    /// Announces that Kubernetes has filled in the name of our PV. The Go provisioner did that itself.
+    pub fn announcement(self, key: &str) -> Option<(Target, Note)> {
+        let claim = self.state.claims.get(key)?;
         let volume = self.state.volumes.get(claim.volume.as_ref()?)?;
         let is_own = volume.owner.as_ref().is_some_and(|owner| owner.uid == claim.uid);
-        (is_own && volume.managed.as_ref()?.source.is_some())
-            .then(|| Note::normal("VolumeNameUpdated", format!("volumeName is now {}.", volume.name)))
+        let is_ours = volume.managed.as_ref()?.source.is_some();
+        let note = Note::normal("VolumeNameUpdated", format!("volumeName is now {}.", volume.name));
+        (is_own && is_ours).then(|| (claim.target(), note))
     }
 }
 

@@ -1,9 +1,8 @@
 //! A claim that has no PV of its own: a new one, an old one, or a refusal.
 
 use common::{cluster::events::Note, values::text::quote};
-use serde_json::{Value, json};
 
-use super::{ClaimPlanner, ManagedVolume, Plan, Write};
+use super::{ClaimPlanner, ManagedVolume, Plan, Write, write::NewVolume};
 use crate::model::{
     claim::{Claim, Phase},
     export::Export,
@@ -102,35 +101,29 @@ impl ClaimPlanner<'_> {
         self.apply_options(&mut terms, export.read_only, &self.admit(export)?)?;
         notes.extend(self.sharing(export));
 
-        let mut annotations = terms.annotations();
-        annotations[names::ENABLED] = "true".into();
-        // Without it, Kubernetes marks a released Delete PV as Failed.
-        annotations[names::PROVISIONED_BY] = names::PROVISIONER.into();
-        if let Value::Object(annotations) = &mut annotations {
-            annotations.retain(|_, value| !value.is_null());
-        }
-        let mut spec = terms.spec();
-        spec["nfs"] =
-            json!({"server": export.server.to_string(), "path": export.path.as_str(), "readOnly": export.read_only});
-        // With the UID, and with volumeName left alone, Kubernetes binds at once.
-        spec["claimRef"] = Owner { claim: claim.key.clone(), uid: claim.uid.clone() }.reference();
-        spec["storageClassName"] = json!(claim.class);
-        spec["accessModes"] = json!(claim.modes.names());
-        spec["capacity"] = json!({"storage": claim.request.0});
-        let volume = json!({"metadata": {"name": name, "annotations": annotations}, "spec": spec});
-        Ok(Plan::after_a_look(Write::CreateVolume(volume)).telling(notes))
+        let volume = NewVolume {
+            name: name.as_str().into(),
+            export: export.clone(),
+            owner: Owner { claim: claim.key.clone(), uid: claim.uid.clone() },
+            class: claim.class.clone(),
+            modes: claim.modes,
+            capacity: claim.request.clone(),
+            terms,
+        };
+        Ok(Plan::after_a_look(Write::CreateVolume(Box::new(volume))).telling(notes))
     }
 
+    /// Warns a claim that expects to be the only writer if another claim has its folder, or is about to.
     pub(super) fn sharing(self, export: &Export) -> Option<Note> {
         let claim = self.claim;
         let uses = |other: &&Claim| {
             let is_ahead = other.birth < claim.birth && other.annotation(names::PROBLEM).is_none();
             other.uid != claim.uid && (other.phase == Phase::Bound || is_ahead)
         };
-        let other = claim
-            .modes
-            .is_exclusive()
-            .then(|| self.planner.state.claims_using(claim.namespace(), export).find(uses))??;
+        if !claim.modes.is_exclusive() {
+            return None;
+        }
+        let other = self.planner.state.claims_using(claim.namespace(), export).find(uses)?;
         let message = format!(
             "{PATH}: {} is also used by the claim {}, and NFS does not keep the two apart. \
              Put {{claim}} or {{ordinal}} in the path, or use ReadWriteMany if sharing is meant.",

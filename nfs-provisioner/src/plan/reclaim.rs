@@ -3,15 +3,16 @@
 //! A PV without a `claimRef` is anybody's, so it is never cleared. It is swapped, in one guarded write.
 
 use common::cluster::events::Note;
-use serde_json::{Value, json};
 
-use super::{ClaimPlanner, ManagedVolume, Plan, patch, terms::Terms};
+use super::{
+    ClaimPlanner, ManagedVolume, Plan,
+    terms::Terms,
+    write::{VolumeChange, Write},
+};
 use crate::model::{
     claim,
     export::Export,
-    names::{
-        HAND_OVER, {self},
-    },
+    names::HAND_OVER,
     problem::Reason::{ReclaimRefused, Unsafe},
     request,
     volume::{Owner, Phase, Previous, ReclaimPolicy},
@@ -70,20 +71,14 @@ impl<'a> ClaimPlanner<'a> {
         }
         let terms = self.terms_for(pv)?;
 
-        let old = managed.tenancy().into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?.to_owned())));
         let previous = Previous {
             owner: owner.clone(),
             mount_options: managed.options.to_vec(),
-            annotations: old.collect(),
+            annotations: managed.tenancy(),
             swapped_at: self.planner.now,
         };
-        let mut annotations = terms.annotations();
-        annotations[names::PREVIOUS] = json!(previous).to_string().into();
-        // With this annotation, Kubernetes would clear the claimRef if the claim were bound elsewhere first.
-        annotations[names::BOUND_BY_CONTROLLER] = Value::Null;
-        let mut spec = terms.spec();
-        spec["claimRef"] = Owner { claim: claim.key.clone(), uid: claim.uid.clone() }.reference();
-        spec["claimRef"]["resourceVersion"] = Value::Null;
+        let swap =
+            VolumeChange::Swap { owner: Owner { claim: claim.key.clone(), uid: claim.uid.clone() }, terms, previous };
 
         let note = if owner.claim == claim.key {
             Note::normal("PVReclaimed", format!("The claim {} has the PV {name} again.", claim.key))
@@ -91,7 +86,8 @@ impl<'a> ClaimPlanner<'a> {
             Note::normal("PVHandedOver", format!("The PV {name} passed from {} to {}.", owner.claim, claim.key))
         };
         let shared = managed.ours().and_then(|source| self.sharing(&source.export().ok()?));
-        let plan = Plan::after_a_look(patch(volume, annotations, spec)).telling([note.clone()]).telling(shared);
+        let plan =
+            Plan::after_a_look(Write::update_volume(volume.target(), swap)).telling([note.clone()]).telling(shared);
         Ok(Plan { volume_notes: vec![note], ..plan })
     }
 

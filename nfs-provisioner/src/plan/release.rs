@@ -3,12 +3,11 @@
 use std::time::Duration;
 
 use common::cluster::events::Note;
-use serde_json::{Value, json};
 
-use super::{ManagedVolume, Plan, Planner, Write, patch};
+use super::{ManagedVolume, Plan, Planner, Write, write::VolumeChange};
 use crate::model::{
     names, request,
-    volume::{Phase, Previous, ReclaimPolicy},
+    volume::{Phase, Previous, ReclaimPolicy, Volume},
 };
 
 pub(super) fn recycle_replaced(volume: &str) -> Note {
@@ -19,23 +18,29 @@ pub(super) fn recycle_replaced(volume: &str) -> Note {
 
 impl Planner<'_> {
     pub fn plan_volume(self, name: &str) -> Plan {
-        let pv = self.state.volumes.get(name).and_then(|volume| ManagedVolume::new(volume));
-        let Some(pv @ ManagedVolume { volume, managed }) = pv else { return Plan::default() };
+        let Some(pv) = self.state.volumes.get(name).and_then(|volume| ManagedVolume::new(volume)) else {
+            return Plan::default();
+        };
+        let owner = pv.volume.owner.as_ref();
+        let claim = owner.and_then(|owner| self.state.claims.get(&owner.claim).filter(|claim| claim.uid == owner.uid));
+        Plan { claim: claim.map(|claim| claim.target()), volume: Some(pv.volume.target()), ..self.next_step(pv) }
+    }
+
+    fn next_step(self, pv @ ManagedVolume { volume, managed }: ManagedVolume) -> Plan {
         if managed.source.is_some() && volume.policy == ReclaimPolicy::Recycle {
-            let retain = patch(volume, json!({}), json!({"persistentVolumeReclaimPolicy": ReclaimPolicy::Retain}));
-            return Plan {
-                volume_notes: vec![recycle_replaced(name)],
-                ..Plan::of(retain).telling([recycle_replaced(name)])
-            };
+            let note = recycle_replaced(&volume.name);
+            let write = Write::update_volume(volume.target(), VolumeChange::StopRecycling);
+            return Plan { volume_notes: vec![note.clone()], ..Plan::of(write).telling([note]) };
         }
         let Some(owner) = volume.owner.as_ref().filter(|_| !volume.deleting) else { return Plan::default() };
-        // When a claim is bound elsewhere, Kubernetes blanks the UID and leaves the PV to the next of that name.
+        // If the PV's claim is bound to another PV, Kubernetes blanks the UID in the claimRef, and any later claim of
+        // that name could take this one. The PV's own annotation then still tells which claim it was made for.
         let made_for = if owner.uid.is_empty() { managed.applied().claim.into() } else { owner.uid.clone() };
         let claim = self.state.claims.get(&owner.claim).filter(|claim| claim.uid == made_for);
         let bound_elsewhere =
             claim.is_some_and(|claim| claim.volume.as_ref().is_some_and(|other| *other != volume.name));
         match &managed.previous {
-            Some(previous) if bound_elsewhere || owner.uid.is_empty() => undo_swap(pv, previous),
+            Some(previous) if bound_elsewhere || owner.uid.is_empty() => undo_swap(volume, previous),
             _ if managed.ours().is_none() => Plan::default(),
             None if bound_elsewhere => delete(pv, "its claim was bound to another PV"),
             // Just after a swap the phase still reads Released, so the phase alone proves nothing.
@@ -61,17 +66,14 @@ impl Planner<'_> {
 }
 
 fn delete(ManagedVolume { volume, .. }: ManagedVolume, why: &str) -> Plan {
-    let write = Write::DeleteVolume { name: volume.name.clone(), uid: volume.uid.clone(), version: volume.version };
+    let write = Write::DeleteVolume(volume.target());
     let note = Note::normal("PVDeleted", format!("Deleted the PV because {why}. The data on the server is untouched."));
     Plan { volume_notes: vec![note], ..Plan::after_a_look(write) }
 }
 
 /// With the UID of a claim that is gone, Kubernetes turns the PV Released again.
-fn undo_swap(ManagedVolume { volume, managed }: ManagedVolume, previous: &Previous) -> Plan {
-    let mut annotations: Value =
-        managed.tenancy().into_iter().map(|(name, _)| (name, previous.annotations.get(name).cloned())).collect();
-    annotations[names::PREVIOUS] = Value::Null;
-    let spec = json!({"claimRef": previous.owner.reference(), "mountOptions": previous.mount_options});
+fn undo_swap(volume: &Volume, previous: &Previous) -> Plan {
+    let write = Write::update_volume(volume.target(), VolumeChange::UndoSwap(previous.clone()));
     let message = format!("The PV is kept for {} again: its new claim was bound to another PV.", previous.owner.claim);
-    Plan { volume_notes: vec![Note::normal("PVReleased", message)], ..Plan::of(patch(volume, annotations, spec)) }
+    Plan { volume_notes: vec![Note::normal("PVReleased", message)], ..Plan::of(write) }
 }

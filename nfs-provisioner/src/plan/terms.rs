@@ -1,13 +1,10 @@
 //! What a claim's annotations settle on its PV: reclaim policy, mount options, hand-over and expiry.
 
 use common::{cluster::events::Note, values::text::digest};
-use serde_json::{Value, json};
 
 use super::ClaimPlanner;
 use crate::model::{
-    names::{
-        HAND_OVER, MOUNT_OPTIONS, RECLAIM_POLICY, {self},
-    },
+    names::{HAND_OVER, MOUNT_OPTIONS, RECLAIM_POLICY},
     options,
     problem::Reason::{HandOverRefused, OptionConflict},
     request,
@@ -15,7 +12,7 @@ use crate::model::{
 };
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Terms {
+pub struct Terms {
     pub policy: ReclaimPolicy,
     pub options: Vec<String>,
     pub hand_over: Option<String>,
@@ -35,20 +32,6 @@ impl Terms {
             tenant: managed.tenant.as_deref().map(String::from),
             applied: managed.applied(),
         }
-    }
-
-    /// For a merge patch: null removes.
-    pub fn annotations(&self) -> Value {
-        json!({
-            names::TENANT: self.tenant,
-            names::HAND_OVER: self.hand_over,
-            names::RETAIN_FOR: self.retain_for,
-            names::APPLIED: (self.applied != Applied::default()).then(|| json!(self.applied).to_string()),
-        })
-    }
-
-    pub fn spec(&self) -> Value {
-        json!({"persistentVolumeReclaimPolicy": self.policy, "mountOptions": self.options})
     }
 }
 

@@ -1,6 +1,7 @@
 //! Joins the watches, the caches and the queue.
 
 mod execute;
+mod look;
 
 use std::sync::{
     Arc, Mutex,
@@ -22,18 +23,19 @@ use common::{
         Gauge, {self},
     },
 };
+use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
 
 use crate::{
     model::policy::POLICY,
-    plan::{Limits, PolicyMode},
+    plan::{Limits, Planner, PolicyMode},
     state::{Seen, State, Work},
 };
 
-pub struct Controller {
-    pub cluster: Cluster,
-    pub limits: Limits,
-    pub queue: Queue<Work>,
+struct Controller {
+    cluster: Cluster,
+    limits: Limits,
+    queue: Queue<Work>,
     state: Mutex<State>,
     unprotected: AtomicBool,
     claims_waiting: Gauge,
@@ -62,7 +64,7 @@ pub fn spawn(cluster: &Cluster, limits: Limits) {
 
 impl Controller {
     /// Uses the caches, and then queues whatever their changes call for.
-    pub fn with<T>(&self, action: impl FnOnce(&mut State) -> T) -> T {
+    fn with<T>(&self, action: impl FnOnce(&mut State) -> T) -> T {
         let mut state = lock(&self.state);
         let result = action(&mut state);
         for work in std::mem::take(&mut state.work) {
@@ -73,9 +75,23 @@ impl Controller {
         result
     }
 
+    fn plan<T>(&self, decide: impl FnOnce(Planner) -> T) -> T {
+        decide(Planner { state: &lock(&self.state), limits: self.limits, now: Timestamp::now().as_second() })
+    }
+
     async fn reconcile(self: Arc<Self>, work: Work) -> api::Result<()> {
         match &work {
-            Work::Claim(_) | Work::Volume(_) => self.advance(work).await,
+            Work::Claim(key) => self.advance(work.clone(), |planner| planner.plan_claim(key)).await,
+            Work::Volume(name) => self.advance(work.clone(), |planner| planner.plan_volume(name)).await,
+            Work::Announce(key) => {
+                // A standby leaves it to the leader, and does not catch up on it later.
+                if let Some((claim, note)) = self.plan(|planner| planner.announcement(key))
+                    && self.cluster.api.lead().is_ok()
+                {
+                    self.cluster.events.publish(claim, note, 0);
+                }
+                Ok(())
+            }
             Work::Policy(name) => {
                 let Some(policy) = self.with(|state| state.policies.get(name).cloned()) else { return Ok(()) };
                 let problem = policy.grant.as_ref().err().map(|cause| format!("Grants nothing: {cause}"));

@@ -46,7 +46,7 @@ fn required(list: &str) -> Result<Patterns, String> {
 
 impl Filter {
     pub fn keeps(&self, key: &str) -> bool {
-        key == crate::model::volume::OPT_OUT || (self.include_labels.contain(key) && !self.exclude_labels.contain(key))
+        key == crate::model::names::OPT_OUT || (self.include_labels.contain(key) && !self.exclude_labels.contain(key))
     }
 
     pub fn is_provisioner(&self, manager: &str) -> bool {

@@ -2,6 +2,7 @@
 
 pub mod disk;
 pub mod filter;
+pub mod names;
 pub mod object;
 pub mod record;
 pub mod rule;

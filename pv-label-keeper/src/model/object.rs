@@ -5,7 +5,7 @@ use k8s_openapi::api::core::v1::{LocalVolumeSource, VolumeNodeAffinity};
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
 
-use crate::model::volume::HOSTNAME;
+use crate::model::names::HOSTNAME;
 
 pub type VolumeObject = Lean<Spec, IgnoredAny, ManagedFields>;
 

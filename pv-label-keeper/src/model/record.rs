@@ -3,7 +3,7 @@
 use common::{
     cluster::{
         cache::{self},
-        kind::{Key, Kind},
+        kind::{Key, Kind, Target},
         lean::Lean,
     },
     values::{
@@ -16,11 +16,12 @@ use common::{
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::model::{
     disk::Disk,
-    volume::{Choices, OPT_OUT},
+    names::OPT_OUT,
+    volume::{Choices, Volume},
 };
 
 pub const RECORD: Kind = Kind::new("pvkit.dev/v1alpha1", "VolumeLabelRecord", "volumelabelrecords");
@@ -112,6 +113,15 @@ impl Record {
         })
     }
 
+    pub fn target(&self) -> Target {
+        Target { kind: RECORD, key: self.name.clone(), uid: self.uid.clone(), version: self.version }
+    }
+
+    /// What the record last took from this very PV.
+    pub fn seen_of(&self, volume: &Volume) -> Option<&Seen> {
+        self.status.seen.as_ref().filter(|seen| *seen.uid == *volume.uid)
+    }
+
     pub fn choices(&self) -> Choices {
         self.choices.iter().cloned().collect()
     }
@@ -123,20 +133,6 @@ pub fn opt_out() -> (String, Option<String>) {
 
 pub fn check(key: &str, value: Option<&String>) -> Result<(), String> {
     labels::check(key, value.map_or("", String::as_str))
-}
-
-/// The fields of a spec that hold `choices`. As a merge patch, they also remove what only `before` has.
-pub fn spec(before: &Choices, choices: &Choices) -> Value {
-    let is_label = |(key, value): &(&String, &Option<String>)| *key != OPT_OUT && value.is_some();
-    let dropped = before.keys().map(|key| (key, None));
-    let labels: Value =
-        dropped.chain(choices.iter().filter(is_label).map(|(key, value)| (key, value.clone()))).collect();
-    let removed: Vec<_> = choices.iter().filter(|(_, value)| value.is_none()).map(|(key, _)| key).collect();
-    json!({
-        "labels": labels,
-        "removedLabels": (!removed.is_empty()).then_some(removed),
-        "keepLabels": choices.contains_key(OPT_OUT).then_some(false),
-    })
 }
 
 #[cfg(test)]

@@ -19,7 +19,7 @@ use kube::{CustomResource, core::DynamicObject};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::model::volume::{OPT_OUT, Volume};
+use crate::model::{names::OPT_OUT, volume::Volume};
 
 pub const RULE: Kind = Kind::new("pvkit.dev/v1alpha1", "VolumeLabelRule", "volumelabelrules");
 

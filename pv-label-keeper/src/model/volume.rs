@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use common::{
     cluster::{
         cache::{self},
-        kind::Key,
+        kind::{Key, Target, VOLUME},
     },
     values::{
         labels::{Labels, Map},
@@ -14,11 +14,8 @@ use common::{
 };
 use serde::{Deserialize, Serialize};
 
+use super::names::{MARKER, OPT_OUT};
 use crate::model::{disk::Disk, filter::Filter, object::VolumeObject};
-
-pub const HOSTNAME: &str = "kubernetes.io/hostname";
-pub const OPT_OUT: &str = "pvkit.dev/keep-labels";
-pub const MARKER: &str = "pvkit.dev/applied-labels";
 
 /// What people chose for each key: a value, or `None` to do without a label that a rule or the provisioner gives.
 /// An opt-out is one more choice, under its own key.
@@ -103,6 +100,10 @@ impl Volume {
             uid: metadata.uid.unwrap_or_default().into(),
             labels: metadata.labels.into(),
         })
+    }
+
+    pub fn target(&self) -> Target {
+        Target { kind: VOLUME, key: self.name.clone(), uid: self.uid.clone(), version: self.version }
     }
 
     pub fn marker(&self) -> Option<Marker> {

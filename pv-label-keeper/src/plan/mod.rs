@@ -10,26 +10,18 @@ mod remember;
 mod sorting;
 #[cfg(test)]
 mod tests;
+mod write;
 
 use std::sync::Arc;
 
 use common::cluster::{events::Note, kind::Key};
-use serde_json::Value;
 
-use self::sorting::SortedLabels;
+pub use self::write::Write;
+use self::{remember::RecordPlanner, sorting::SortedLabels};
 use crate::{
     model::{disk::Disk, filter::Filter, record::Record, volume::Volume},
     state::State,
 };
-
-#[derive(Debug)]
-pub enum Write {
-    CreateRecord(Value),
-    /// A merge patch that holds the record's resourceVersion.
-    PatchRecord(Key, Value),
-    /// A JSON patch that tests the PV's UID and labels.
-    PatchVolume(Arc<Volume>, Value),
-}
 
 #[derive(Debug, Default)]
 pub struct Plan {
@@ -42,6 +34,13 @@ pub struct Plan {
     pub departed_are_recorded: bool,
 }
 
+impl Plan {
+    fn of(write: Write) -> Self {
+        Self { write: Some(write), ..Self::default() }
+    }
+}
+
+/// Everything that a decision may read.
 #[derive(Clone, Copy)]
 pub struct Planner<'a> {
     pub state: &'a State,
@@ -61,39 +60,46 @@ impl<'a> Planner<'a> {
     /// `now` is an RFC 3339 time.
     pub fn plan(self, disk: &Disk, now: &str) -> Plan {
         let record = self.record(disk);
+        let (present, earlier) = self.volumes(disk);
+        let records =
+            RecordPlanner { records: &self.state.records, disk, record, present: present.map(Arc::as_ref), now };
+
+        // A PV can be labelled and deleted before the keeper has looked. Its last state is recorded first.
+        let seen = record.and_then(|record| record.status.seen.as_ref()).map(|seen| (seen.created, seen.version));
+        for volume in earlier {
+            let sorted = SortedLabels::new(volume, record, self.filter);
+            if Some((volume.created, volume.version)) > seen && sorted.is_changed() {
+                return records.remember(&sorted);
+            }
+        }
+        let plan = present
+            .and_then(|volume| self.plan_present(volume, &records))
+            .or_else(|| records.update_status())
+            .or_else(|| self.state.records_of(disk).find_map(|other| records.mark_duplicate(other)));
+        Plan { departed_are_recorded: true, ..plan.unwrap_or_default() }
+    }
+
+    /// The PV that the disk has now, and the ones before it, oldest first.
+    fn volumes(self, disk: &Disk) -> (Option<&'a Arc<Volume>>, Vec<&'a Arc<Volume>>) {
         let mut earlier: Vec<_> = self.state.volumes_of(disk).collect();
         earlier.sort_by_key(|volume| (!volume.deleting, volume.created));
         let present = earlier.pop();
-        // A record has seen one PV at a time. A rival that is not clearly older would take turns with the present one.
+        // A record's `seen` is about one PV. Two live PVs from the same second would each replace the other there,
+        // for ever, so a second PV counts only if it is clearly older.
         earlier.retain(|volume| present.is_some_and(|present| volume.created < present.created));
         earlier.extend(self.state.departed.get(disk).into_iter().flatten());
         earlier.sort_by_key(|volume| (volume.created, volume.version));
-        let records = remember::RecordPlanner {
-            records: &self.state.records,
-            disk,
-            record,
-            present: present.map(Arc::as_ref),
-            now,
-        };
+        (present, earlier)
+    }
 
-        let seen = record.and_then(|record| record.status.seen.as_ref()).map(|seen| (seen.created, seen.version));
-        let unrecorded = earlier.into_iter().filter(|volume| Some((volume.created, volume.version)) > seen);
-        if let Some(sorted) =
-            unrecorded.map(|volume| SortedLabels::new(volume, record, self.filter)).find(SortedLabels::is_changed)
-        {
-            return records.remember(&sorted);
+    fn plan_present(self, volume: &Arc<Volume>, records: &RecordPlanner) -> Option<Plan> {
+        let sorted = SortedLabels::new(volume, records.record, self.filter);
+        if sorted.is_changed() {
+            return Some(Plan { confirm: vec![volume.name.clone()], ..records.remember(&sorted) });
         }
-        let plan = present.and_then(|volume| match SortedLabels::new(volume, record, self.filter) {
-            sorted if sorted.is_changed() => {
-                Some(Plan { confirm: vec![volume.name.clone()], ..records.remember(&sorted) })
-            }
-            _ if volume.deleting => None,
-            sorted => self.apply(volume, &sorted, record),
-        });
-        let duplicates = || self.state.records_of(disk).find_map(|other| records.mark_duplicate(other));
-        Plan {
-            departed_are_recorded: true,
-            ..plan.or_else(|| records.update_status()).or_else(duplicates).unwrap_or_default()
+        if volume.deleting {
+            return None;
         }
+        self.apply(volume, &sorted, records.record)
     }
 }

@@ -1,15 +1,16 @@
 //! Writes to records: a person's change of a PV, and the state of the disk.
 
 use common::cluster::{cache::Cache, kind::Key};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{Plan, Write, sorting::SortedLabels};
 use crate::model::{
     disk::Disk,
+    names::OPT_OUT,
     record::{
-        RECORD, Record, Seen, Status, {self},
+        Record, Seen, Status, {self},
     },
-    volume::{Choices, OPT_OUT, Volume},
+    volume::{Choices, Volume},
 };
 
 pub(super) struct RecordPlanner<'a> {
@@ -23,9 +24,10 @@ pub(super) struct RecordPlanner<'a> {
 impl RecordPlanner<'_> {
     pub fn remember(&self, SortedLabels { volume, base, chosen, marker, .. }: &SortedLabels) -> Plan {
         let before = self.record.map(Record::choices).unwrap_or_default();
-        // While the disk was opted out, the PV may have changed in any way.
-        let mut choices =
-            if base.contains_key(OPT_OUT) && !chosen.contains_key(OPT_OUT) { Choices::new() } else { before.clone() };
+        // Only what changed on the PV goes to the record, where a person may have changed other keys meanwhile.
+        // After an opt-out there is nothing to compare with, so the PV's labels replace the record's.
+        let opts_in = base.contains_key(OPT_OUT) && !chosen.contains_key(OPT_OUT);
+        let mut choices = if opts_in { Choices::new() } else { before.clone() };
         choices.retain(|key, _| chosen.contains_key(key) || !base.contains_key(key));
         choices.extend(chosen.clone().into_iter().filter(|(key, value)| base.get(key) != Some(value)));
 
@@ -34,17 +36,10 @@ impl RecordPlanner<'_> {
         let version = volume.version.max(marker.as_ref().map_or(0, |marker| marker.after.saturating_add(1)));
         let labels = json!(chosen).to_string();
         status.seen = Some(Seen { uid: volume.uid.to_string(), created: volume.created, version, labels });
-        let mut spec = record::spec(&before, &choices);
-        let write = if let Some(record) = self.record {
-            patch(record, json!({"spec": spec, "status": status}))
-        } else {
-            (spec["node"], spec["path"]) = (self.disk.host().into(), self.disk.path().into());
-            Write::CreateRecord(json!({
-                "apiVersion": RECORD.api_version, "kind": RECORD.name,
-                "metadata": {"name": self.free_name()}, "spec": spec, "status": status,
-            }))
-        };
-        Plan { write: Some(write), ..Plan::default() }
+        Plan::of(match self.record {
+            Some(record) => Write::Remember { record: record.target(), before, choices, status },
+            None => Write::CreateRecord { name: self.free_name().into(), disk: self.disk.clone(), choices, status },
+        })
     }
 
     /// A record can be edited to mean another disk, and then keeps this one's name.
@@ -59,23 +54,20 @@ impl RecordPlanner<'_> {
     pub fn update_status(&self) -> Option<Plan> {
         let record = self.record?;
         let status = self.status(&record.choices());
-        // Otherwise a replica whose watch lags would write its old view over another's, again and again.
+        // A replica whose PV watch lags would call the disk Absent, another would correct that, and so on without
+        // end. So the PV that the status names, before and after, is looked at live first.
         let mut confirm: Vec<_> =
             record.status.volume.iter().chain(&status.volume).map(|name| Key::from(&**name)).collect();
         confirm.dedup();
-        (status != record.status).then(|| Plan {
-            write: Some(patch(record, json!({"status": status}))),
-            confirm,
-            ..Plan::default()
-        })
+        (status != record.status)
+            .then(|| Plan { confirm, ..Plan::of(Write::UpdateStatus { record: record.target(), status }) })
     }
 
     pub fn mark_duplicate(&self, other: &Record) -> Option<Plan> {
         let first = self.record.filter(|first| first.name != other.name)?;
         let problem = format!("ignored, because {} is for the same disk: move the labels there", first.name);
         let status = Status { problem: Some(problem), ..self.enter(&other.status, "Duplicate") };
-        (status != other.status)
-            .then(|| Plan { write: Some(patch(other, json!({"status": status}))), ..Plan::default() })
+        (status != other.status).then(|| Plan::of(Write::UpdateStatus { record: other.target(), status }))
     }
 
     fn status(&self, choices: &Choices) -> Status {
@@ -92,9 +84,4 @@ impl RecordPlanner<'_> {
         let since = if before.state == state { &before.since } else { self.now };
         Status { state: state.into(), since: since.into(), volume: None, problem: None, seen: before.seen.clone() }
     }
-}
-
-fn patch(record: &Record, mut patch: Value) -> Write {
-    patch["metadata"] = json!({"resourceVersion": record.version.to_string()});
-    Write::PatchRecord(record.name.clone(), patch)
 }

@@ -4,10 +4,11 @@ use common::values::labels::Map;
 
 use crate::model::{
     filter::Filter,
+    names::OPT_OUT,
     record::{
         Record, {self},
     },
-    volume::{Choices, Marker, OPT_OUT, Volume},
+    volume::{Choices, Marker, Volume},
 };
 
 pub(super) struct SortedLabels<'a> {
@@ -27,66 +28,99 @@ pub(super) struct SortedLabels<'a> {
 
 impl<'a> SortedLabels<'a> {
     pub fn new(volume: &'a Volume, record: Option<&Record>, filter: &Filter) -> Self {
+        // A backup tool copies the marker to a new PV along with the labels. Such a marker cannot tell what a
+        // person changed on this PV, but it still tells which labels came from rules and from the provisioner.
         let found = volume.marker();
-        // Also in a copy, a label that came from a rule is that rule's.
-        let mut ruled = found.as_ref().map(|marker| marker.rules.clone()).unwrap_or_default();
-        let mut provided = found.as_ref().map(|marker| marker.provided.clone()).unwrap_or_default();
-        let sources = found.as_ref().map(|marker| marker.sources.clone()).unwrap_or_default();
+        let Marker { rules, sources, provided, .. } = found.clone().unwrap_or_default();
         let marker = found.filter(|marker| *marker.uid == *volume.uid || marker.uid.is_empty());
         let mut base = base(volume, marker.as_ref(), record);
         base.retain(|key, _| filter.keeps(key));
 
-        let was_chosen = |key: &str, value: &str| base.get(key).is_some_and(|chosen| chosen.as_deref() == Some(value));
-        let was_set = |key: &str, value: &str| {
-            let kept = marker.as_ref().and_then(|marker| marker.kept.get(key));
-            kept.is_some_and(|kept| kept.as_deref() == Some(value))
-        };
-        // A label that admission overrode still counts as the provisioner's in managedFields.
-        let fresh = volume.provisioned.iter().filter_map(|key| Some((key, volume.labels.get(key)?)));
-        provided
-            .extend(fresh.filter(|(key, value)| !was_set(key, value)).map(|(key, value)| (key.clone(), value.into())));
-
-        let is_given =
-            |key: &str, value: &str| [&ruled, &provided].iter().any(|map| map.get(key).is_some_and(|v| v == value));
-        let own = volume.labels.iter().filter(|(key, value)| was_chosen(key, value) || !is_given(key, value));
-        let mut chosen: Choices = own.map(|(key, value)| (key.to_owned(), Some(value.to_owned()))).collect();
-        let expected = marker.iter().filter(|marker| is_trusted(volume, marker)).flat_map(|marker| {
-            // A person's own value hides the rule's. Removing that value asks for the rule's again.
-            marker.rules.keys().filter(|key| !base.contains_key(*key)).chain(marker.provided.keys())
-        });
-        let unwanted = base.iter().filter(|(_, value)| value.is_none()).map(|(key, _)| key);
-        chosen.extend(
-            expected.chain(unwanted).filter(|key| volume.labels.get(key).is_none()).map(|key| (key.clone(), None)),
-        );
-        chosen.retain(|key, _| filter.keeps(key) && key != OPT_OUT);
+        let mut sorted = Self { volume, base, chosen: Choices::new(), ruled: rules, sources, provided, marker };
+        sorted.find_provided();
         if volume.is_opted_out() {
-            chosen = Choices::from([record::opt_out()]);
+            sorted.chosen = Choices::from([record::opt_out()]);
+        } else {
+            sorted.find_set_by_people();
+            sorted.find_removed_by_people();
+            sorted.chosen.retain(|key, _| filter.keeps(key) && key != OPT_OUT);
         }
-        ruled.retain(|key, value| volume.labels.get(key) == Some(value) && !chosen.contains_key(key));
-        Self { volume, base, chosen, ruled, sources, provided, marker }
+        sorted.ruled.retain(|key, value| volume.labels.get(key) == Some(value) && !sorted.chosen.contains_key(key));
+        sorted
     }
 
     pub fn is_changed(&self) -> bool {
         self.chosen != self.base
     }
+
+    /// `managedFields` tells which labels are the provisioner's, with one exception. Where admission put a person's
+    /// value over the provisioner's, the label still counts as its creator's there. The marker knows better.
+    fn find_provided(&mut self) {
+        for key in &self.volume.provisioned {
+            let Some(value) = self.volume.labels.get(key) else { continue };
+            if !self.marker.as_ref().is_some_and(|marker| has_value(&marker.kept, key, value)) {
+                self.provided.insert(key.clone(), value.to_owned());
+            }
+        }
+    }
+
+    /// A label is a person's unless a rule or the provisioner gave it. One that a person chose stays theirs, even
+    /// if a rule later gives the same value.
+    fn find_set_by_people(&mut self) {
+        for (key, value) in self.volume.labels.iter() {
+            let gave = |labels: &Map| labels.get(key).is_some_and(|given| given == value);
+            if has_value(&self.base, key, value) || !(gave(&self.ruled) || gave(&self.provided)) {
+                self.chosen.insert(key.to_owned(), Some(value.to_owned()));
+            }
+        }
+    }
+
+    /// A label that this PV had from a rule or the provisioner, and now lacks, was taken off by a person.
+    fn find_removed_by_people(&mut self) {
+        let removed_before = self.base.iter().filter(|(_, choice)| choice.is_none());
+        let mut candidates: Vec<_> = removed_before.map(|(key, _)| key).collect();
+        if let Some(marker) = self.marker.as_ref().filter(|marker| !is_copy(self.volume, marker)) {
+            // Where a person's own value hid the rule's, removing that value asks for the rule's again.
+            candidates.extend(marker.rules.keys().filter(|key| !self.base.contains_key(*key)));
+            candidates.extend(marker.provided.keys());
+        }
+        for key in candidates {
+            if self.volume.labels.get(key).is_none() {
+                self.chosen.insert(key.clone(), None);
+            }
+        }
+    }
 }
 
-/// A marker without a UID that a client wrote is a copy. A label that the copy lacks was not removed from it.
-fn is_trusted(volume: &Volume, marker: &Marker) -> bool {
-    !(marker.uid.is_empty() && volume.marker_is_owned)
+fn has_value(choices: &Choices, key: &str, value: &str) -> bool {
+    choices.get(key).is_some_and(|choice| choice.as_deref() == Some(value))
 }
 
+/// Admission writes its marker without a UID, and no field manager owns what admission adds. If a client owns such
+/// a marker, it copied it from another PV. A label that the copy lacks was then never on it, and so not removed.
+fn is_copy(volume: &Volume, marker: &Marker) -> bool {
+    marker.uid.is_empty() && volume.marker_is_owned
+}
+
+/// What people had chosen when this PV and its record last agreed.
+///
+/// The keeper notes that with every write: in the marker when it writes the PV, and in `seen` when it writes the
+/// record. The later of the two counts. A new PV has neither, so its bareness does not read as a removal.
 fn base(volume: &Volume, marker: Option<&Marker>, record: Option<&Record>) -> Choices {
-    let seen = record.and_then(|record| record.status.seen.as_ref()).filter(|seen| *seen.uid == *volume.uid);
-    // Against another record than its own, or none, all the PV's labels are news. Admission's never are: its
-    // answer may have been stale.
+    let seen = record.and_then(|record| record.seen_of(volume));
+    // If the record has been deleted or replaced since the marker was written, the marker is no base: the PV's
+    // labels are then all new to the record, and go into it. A marker from admission is the exception. Admission
+    // may have answered from a stale cache, and the labels that it gave must not pass for a person's choice.
     let marker =
         marker.filter(|marker| marker.uid.is_empty() || record.is_some_and(|record| *record.uid == *marker.record));
-    match (marker, seen) {
-        (Some(marker), seen) if seen.is_none_or(|seen| marker.after >= seen.version) => {
-            let counts = |key: &String| is_trusted(volume, marker) || volume.labels.get(key).is_some();
-            marker.kept.clone().into_iter().filter(|(key, _)| counts(key)).collect()
+    match marker {
+        Some(marker) if seen.is_none_or(|seen| marker.after >= seen.version) => {
+            let mut kept = marker.kept.clone();
+            if is_copy(volume, marker) {
+                kept.retain(|key, _| volume.labels.get(key).is_some());
+            }
+            kept
         }
-        (_, seen) => seen.and_then(|seen| serde_json::from_str(&seen.labels).ok()).unwrap_or_default(),
+        _ => seen.and_then(|seen| serde_json::from_str(&seen.labels).ok()).unwrap_or_default(),
     }
 }

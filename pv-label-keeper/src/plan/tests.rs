@@ -3,10 +3,10 @@
 use clap::Parser;
 use common::{cluster::watch::Event, values::labels::Map};
 use proptest::{prelude::*, sample::select, test_runner::RngSeed};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::*;
-use crate::model::volume::{HOSTNAME, MARKER};
+use crate::model::names::{HOSTNAME, MARKER};
 
 fn event<K: serde::de::DeserializeOwned>(object: &Value) -> Event<K> {
     Event::InitApply(serde_json::from_value(object.clone()).unwrap())
@@ -75,7 +75,7 @@ impl Model {
     }
 
     fn has_news(&self) -> bool {
-        matches!(self.plan().write, Some(Write::CreateRecord(_) | Write::PatchRecord(..)))
+        matches!(self.plan().write, Some(write) if !matches!(write, Write::Label { .. }))
     }
 
     /// Makes the keeper's next write. Returns whether there was one.
@@ -84,19 +84,17 @@ impl Model {
         if plan.departed_are_recorded {
             self.departed.clear();
         }
-        match plan.write {
-            None => return false,
-            Some(Write::CreateRecord(patch) | Write::PatchRecord(_, patch)) => {
-                let mut record = self.record.take().unwrap_or_default();
-                json_patch::merge(&mut record, &patch);
-                self.record = Some(self.stamp(record));
-            }
-            Some(Write::PatchVolume(_, mut patch)) => {
-                patch.as_array_mut().unwrap().retain(|operation| operation["op"] != "test");
-                let mut volume = self.volume.clone();
-                json_patch::patch(&mut volume, &serde_json::from_value::<json_patch::Patch>(patch).unwrap()).unwrap();
-                self.update(volume);
-            }
+        let Some(write) = plan.write else { return false };
+        let mut patch = write.body();
+        if let Write::Label { .. } = write {
+            patch.as_array_mut().unwrap().retain(|operation| operation["op"] != "test");
+            let mut volume = self.volume.clone();
+            json_patch::patch(&mut volume, &serde_json::from_value::<json_patch::Patch>(patch).unwrap()).unwrap();
+            self.update(volume);
+        } else {
+            let mut record = self.record.take().unwrap_or_default();
+            json_patch::merge(&mut record, &patch);
+            self.record = Some(self.stamp(record));
         }
         true
     }
@@ -122,6 +120,7 @@ impl Model {
             let filter = crate::Settings::parse_from(["keeper"]).filter;
             let new = Volume::new(serde_json::from_value(volume.clone()).unwrap(), &filter).unwrap();
             let patch = Planner { state: &self.state(&filter), filter: &filter }.admit(&new);
+            let patch = patch.map(|labelling| labelling.operations(&new)).unwrap_or_default();
             json_patch::patch(&mut volume, &serde_json::from_value::<json_patch::Patch>(patch.into()).unwrap())
                 .unwrap();
         }

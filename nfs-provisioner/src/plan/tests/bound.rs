@@ -3,7 +3,7 @@ use super::*;
 /// The PV that a claim with these annotations gets, once it is bound.
 fn made_for(annotations: &str, policies: &[Value]) -> Value {
     let plan = Scene::new(&[&[claim(annotations)], policies].concat()).claim();
-    volume("").with(plan.body().clone()).with(json!({"metadata": {"name": "pv"}, "status": {"phase": "Bound"}}))
+    volume("").with(plan.body()).with(json!({"metadata": {"name": "pv"}, "status": {"phase": "Bound"}}))
 }
 
 /// Carries out plans until there are none. Returns the PV and the reasons of the Events.
@@ -14,8 +14,8 @@ fn settle(mut claim: Value, mut volume: Value, others: &[Value]) -> (Value, Stri
         reasons.extend(plan.claim_notes.iter().map(|note| note.reason));
         match plan.write {
             None => return (volume, reasons.join(" ")),
-            Some(Write::PatchVolume(_, patch)) => volume = volume.with(patch),
-            Some(_) => claim = claim.with(plan.body().clone()),
+            Some(Write::UpdateVolume(..)) => volume = volume.with(plan.body()),
+            Some(_) => claim = claim.with(plan.body()),
         }
     }
     panic!("the plans do not settle");
@@ -139,7 +139,7 @@ fn a_claim_is_woken_only_if_it_names_its_pv_and_the_pv_shows_bound() {
 fn growth_goes_to_the_pv_first_and_then_to_the_claims_status() {
     let larger = bound_to(claim(""), "pv").with(json!({"spec": {"resources": {"requests": {"storage": "2Gi"}}}}));
     let plan = Scene::new(&[larger.clone(), made_for("", &[])]).claim();
-    let grown = made_for("", &[]).with(plan.body().clone());
+    let grown = made_for("", &[]).with(plan.body());
     assert_eq!(grown["spec"]["capacity"]["storage"], "2Gi");
     assert_eq!(Scene::new(&[larger, grown]).claim().body()["status"]["capacity"]["storage"], "2Gi");
 }

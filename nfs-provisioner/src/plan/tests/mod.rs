@@ -125,22 +125,16 @@ impl Plan {
         let write = match &self.write {
             None => "nothing",
             Some(Write::CreateVolume(_)) => "create",
-            Some(Write::PatchVolume(..)) => "patch",
-            Some(Write::DeleteVolume { .. }) => "delete",
-            Some(Write::PatchClaim(_)) => "tell",
-            Some(Write::PatchClaimStatus(_)) => "status",
+            Some(Write::UpdateVolume(..)) => "patch",
+            Some(Write::DeleteVolume(_)) => "delete",
+            Some(Write::UpdateClaim(_, ClaimChange::ReportCapacity(_))) => "status",
+            Some(Write::UpdateClaim(..)) => "tell",
         };
         let notes = if self.claim_notes.is_empty() { &self.volume_notes } else { &self.claim_notes };
         [write].into_iter().chain(notes.iter().map(|note| note.reason)).collect::<Vec<_>>().join(" ")
     }
 
-    fn body(&self) -> &Value {
-        match self.write.as_ref().unwrap() {
-            Write::CreateVolume(body)
-            | Write::PatchVolume(_, body)
-            | Write::PatchClaim(body)
-            | Write::PatchClaimStatus(body) => body,
-            Write::DeleteVolume { .. } => &Value::Null,
-        }
+    fn body(&self) -> Value {
+        self.write.as_ref().unwrap().body()
     }
 }

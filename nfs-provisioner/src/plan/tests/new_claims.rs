@@ -61,7 +61,7 @@ fn the_pv_holds_what_was_asked_and_nothing_else_of_the_claims() {
         Scene::new(&[claim("nfs-readonly=T;mount-options=soft;retain-for=7d;reclaimable=true").with(extras)]).claim();
     assert!(plan.needs_look);
     assert_eq!(plan.body()["metadata"]["name"], "pvc-new");
-    let names: Vec<_> = plan.body()["metadata"]["annotations"].as_object().unwrap().keys().collect();
+    let names: Vec<_> = plan.body()["metadata"]["annotations"].as_object().unwrap().keys().cloned().collect();
     assert_eq!(names, [names::PROVISIONED_BY, names::APPLIED, names::TENANT, names::RETAIN_FOR, names::ENABLED]);
     assert_eq!(
         plan.body()["spec"],
@@ -77,7 +77,7 @@ fn the_pv_holds_what_was_asked_and_nothing_else_of_the_claims() {
 #[test]
 fn a_refusal_that_stands_is_not_repeated() {
     let refused = claim("nfs-path=e");
-    let told = refused.clone().with(Scene::new(&[refused]).claim().body().clone());
+    let told = refused.clone().with(Scene::new(&[refused]).claim().body());
     assert_eq!(Scene::new(&[told]).claim().summary(), "nothing");
 }
 
@@ -177,7 +177,7 @@ proptest! {
     ) {
         let scene = Scene::new(&[claim(&annotations.join(";")).with(shape), strangers]);
         let plan = scene.claim();
-        prop_assert!(!matches!(plan.write, Some(Write::PatchVolume(..) | Write::DeleteVolume { .. })), "{:?}", plan);
+        prop_assert!(!matches!(plan.write, Some(Write::UpdateVolume(..) | Write::DeleteVolume(_))), "{:?}", plan);
         prop_assert!(plan.write.is_none() || plan.body()["metadata"]["name"] != "pv");
         prop_assert_eq!(scene.volume().write, None);
     }

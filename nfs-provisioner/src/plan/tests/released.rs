@@ -69,7 +69,7 @@ fn a_swap_is_one_guarded_write_that_can_be_undone() {
     );
     let taker = claim("pv-name=pv;reclaim-policy=Delete;mount-options=soft");
     let plan = Scene::new(&[taker.clone(), before.clone()]).claim();
-    let (metadata, patched) = (&plan.body()["metadata"], before.clone().with(plan.body().clone()));
+    let (metadata, patched) = (&plan.body()["metadata"], before.clone().with(plan.body()));
     assert!(plan.needs_look && metadata["resourceVersion"] == "9");
     for dropped in [names::BOUND_BY_CONTROLLER, names::HAND_OVER, names::RETAIN_FOR] {
         assert_eq!(metadata["annotations"].get(dropped), Some(&Value::Null), "{dropped}");
@@ -80,7 +80,7 @@ fn a_swap_is_one_guarded_write_that_can_be_undone() {
 
     let blanked = spec(patched.clone(), json!({"claimRef": {"uid": null}}));
     for objects in [vec![patched.clone(), bound_to(taker, "rival")], vec![blanked]] {
-        let undone = patched.clone().with(Scene::new(&objects).volume().body().clone());
+        let undone = patched.clone().with(Scene::new(&objects).volume().body());
         assert_eq!(undone["metadata"], before["metadata"]);
         assert_eq!(
             undone["spec"].clone().with(json!({"claimRef": {"kind": null, "apiVersion": null}})),

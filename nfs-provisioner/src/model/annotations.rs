@@ -1,0 +1,57 @@
+//! The annotations of a claim that decisions read, in little memory.
+
+use common::values::labels::Map;
+
+use super::names;
+
+const KEPT: [&str; 12] = [
+    names::ENABLED,
+    names::SERVER,
+    names::PATH,
+    names::READ_ONLY,
+    names::RECLAIM_POLICY,
+    names::MOUNT_OPTIONS,
+    names::PV_NAME,
+    names::HAND_OVER,
+    names::RETAIN_FOR,
+    names::PROBLEM,
+    names::BOUND_EXPORT,
+    names::WOKEN,
+];
+/// No valid value is this long, and a tenant must not be able to fill our memory.
+const LONGEST_VALUE: usize = 8192;
+
+/// The values lie end to end in one string. With a string for each, they take twice the memory.
+#[derive(Debug)]
+pub struct ClaimAnnotations {
+    values: Box<str>,
+    /// For each name in `KEPT`, the length of its value.
+    lengths: [Option<u16>; KEPT.len()],
+}
+
+impl ClaimAnnotations {
+    pub fn new(all: &Map) -> Self {
+        let mut values = String::new();
+        let lengths = KEPT.map(|name| {
+            let value = limit(all.get(name)?);
+            values.push_str(&value);
+            u16::try_from(value.len()).ok()
+        });
+        Self { values: values.into(), lengths }
+    }
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        let index = KEPT.iter().position(|kept| *kept == name)?;
+        let start: usize = self.lengths[..index].iter().flatten().copied().map(usize::from).sum();
+        let length = usize::from(self.lengths[index]?);
+        self.values.get(start..start + length)
+    }
+}
+
+/// The mark makes a cut value invalid for every parser, so that its start is never taken for the whole.
+fn limit(value: &str) -> String {
+    if value.len() <= LONGEST_VALUE {
+        return value.to_owned();
+    }
+    format!("{}\0(too long)", &value[..value.floor_char_boundary(LONGEST_VALUE)])
+}

@@ -1,0 +1,164 @@
+//! Every write that the provisioner can make, and its form on the wire.
+
+use common::{
+    cluster::kind::{self, Key, Target},
+    values::quantity::Size,
+};
+use serde_json::{Value, json};
+
+use super::terms::Terms;
+use crate::model::{
+    claim::Modes,
+    export::Export,
+    names,
+    volume::{Applied, Owner, Previous, ReclaimPolicy},
+};
+
+#[derive(Debug, PartialEq)]
+pub enum Write {
+    CreateVolume(Box<NewVolume>),
+    UpdateVolume(Target, Box<VolumeChange>),
+    DeleteVolume(Target),
+    UpdateClaim(Target, ClaimChange),
+}
+
+#[derive(Debug, PartialEq)]
+pub struct NewVolume {
+    pub name: Key,
+    pub export: Export,
+    /// With the claim's UID, and with its volumeName left alone, Kubernetes binds the two at once.
+    pub owner: Owner,
+    pub class: Box<str>,
+    pub modes: Modes,
+    pub capacity: Size,
+    pub terms: Terms,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum VolumeChange {
+    /// Retain in place of Recycle.
+    StopRecycling,
+    /// A reclaimable PV is bound in the namespace with this UID.
+    NoteTenant(Box<str>),
+    /// The bound claim's edits, and its new size if it has grown.
+    Edit {
+        terms: Terms,
+        capacity: Option<Size>,
+    },
+    /// A Released PV passes to a new claim.
+    Swap {
+        owner: Owner,
+        terms: Terms,
+        previous: Previous,
+    },
+    UndoSwap(Previous),
+}
+
+#[derive(Debug, PartialEq)]
+pub enum ClaimChange {
+    /// `None` removes an annotation.
+    Annotate(Vec<(&'static str, Option<String>)>),
+    NameVolume(Key),
+    /// In the status, which finishes a resize.
+    ReportCapacity(Size),
+}
+
+impl Write {
+    pub fn update_volume(volume: Target, change: VolumeChange) -> Self {
+        Self::UpdateVolume(volume, Box::new(change))
+    }
+
+    /// The new object, or a merge patch that the API server takes only for the version that was planned for.
+    pub fn body(&self) -> Value {
+        let (target, mut patch) = match self {
+            Self::CreateVolume(volume) => return volume.object(),
+            Self::DeleteVolume(_) => return Value::Null,
+            Self::UpdateVolume(target, change) => (target, change.patch()),
+            Self::UpdateClaim(target, change) => (target, change.patch()),
+        };
+        patch["metadata"]["resourceVersion"] = target.version.to_string().into();
+        patch
+    }
+}
+
+impl NewVolume {
+    fn object(&self) -> Value {
+        let Self { name, export, owner, class, modes, capacity, terms } = self;
+        let (mut annotations, mut spec) = annotations_and_spec(terms);
+        annotations[names::ENABLED] = "true".into();
+        // Without it, Kubernetes marks a released Delete PV as Failed.
+        annotations[names::PROVISIONED_BY] = names::PROVISIONER.into();
+        if let Value::Object(annotations) = &mut annotations {
+            annotations.retain(|_, value| !value.is_null());
+        }
+        spec["nfs"] =
+            json!({"server": export.server.to_string(), "path": export.path.as_str(), "readOnly": export.read_only});
+        spec["claimRef"] = claim_ref(owner);
+        spec["storageClassName"] = json!(class);
+        spec["accessModes"] = json!(modes.names());
+        spec["capacity"] = json!({"storage": capacity.0});
+        json!({"metadata": {"name": name, "annotations": annotations}, "spec": spec})
+    }
+}
+
+impl VolumeChange {
+    fn patch(&self) -> Value {
+        let (annotations, spec) = match self {
+            Self::StopRecycling => (json!({}), json!({"persistentVolumeReclaimPolicy": ReclaimPolicy::Retain})),
+            Self::NoteTenant(uid) => (json!({names::TENANT: uid, names::PREVIOUS: null}), json!({})),
+            Self::Edit { terms, capacity } => {
+                let (mut annotations, mut spec) = annotations_and_spec(terms);
+                // The claim is bound, so a swap that led here is final.
+                annotations[names::PREVIOUS] = Value::Null;
+                if let Some(capacity) = capacity {
+                    spec["capacity"] = json!({"storage": capacity.0});
+                }
+                (annotations, spec)
+            }
+            Self::Swap { owner, terms, previous } => {
+                let (mut annotations, mut spec) = annotations_and_spec(terms);
+                annotations[names::PREVIOUS] = json!(previous).to_string().into();
+                // With this annotation, Kubernetes would clear the claimRef if the claim were bound elsewhere first.
+                annotations[names::BOUND_BY_CONTROLLER] = Value::Null;
+                spec["claimRef"] = claim_ref(owner);
+                spec["claimRef"]["resourceVersion"] = Value::Null;
+                (annotations, spec)
+            }
+            Self::UndoSwap(previous) => {
+                let mut annotations = json!({names::PREVIOUS: null});
+                for name in names::TENANCY {
+                    annotations[name] = json!(previous.annotations.get(name));
+                }
+                (annotations, json!({"claimRef": claim_ref(&previous.owner), "mountOptions": previous.mount_options}))
+            }
+        };
+        json!({"metadata": {"annotations": annotations}, "spec": spec})
+    }
+}
+
+impl ClaimChange {
+    fn patch(&self) -> Value {
+        match self {
+            Self::Annotate(changes) => json!({"metadata": {"annotations": Value::from_iter(changes.clone())}}),
+            Self::NameVolume(name) => json!({"spec": {"volumeName": name}}),
+            Self::ReportCapacity(capacity) => json!({"status": {"capacity": {"storage": capacity.0}}}),
+        }
+    }
+}
+
+/// Where a PV holds its terms. An annotation that it should not have is null, which a merge patch removes.
+fn annotations_and_spec(terms: &Terms) -> (Value, Value) {
+    let applied = (terms.applied != Applied::default()).then(|| json!(terms.applied).to_string());
+    let annotations = json!({
+        names::TENANT: terms.tenant,
+        names::HAND_OVER: terms.hand_over,
+        names::RETAIN_FOR: terms.retain_for,
+        names::APPLIED: applied,
+    });
+    (annotations, json!({"persistentVolumeReclaimPolicy": terms.policy, "mountOptions": terms.options}))
+}
+
+fn claim_ref(owner: &Owner) -> Value {
+    let (namespace, name) = kind::split(&owner.claim);
+    json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "namespace": namespace, "name": name, "uid": owner.uid})
+}
