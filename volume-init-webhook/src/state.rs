@@ -4,68 +4,21 @@ use std::{collections::HashMap, sync::Arc};
 
 use common::{
     cluster::{
-        cache::{
-            Cache, {self},
-        },
+        cache::Cache,
         kind::{CLAIM, Key, Kind, NAMESPACE},
         lean::{ClaimObject, Metadata},
     },
-    values::{labels::Labels, text},
+    values::labels::Labels,
 };
 use k8s_openapi::api::storage::v1::StorageClass;
 use serde_json::Value;
 
-use crate::model::rules::Rules;
+use crate::model::{
+    claim::{CLASS, Claim, Class},
+    rules::Rules,
+};
 
-pub const CLASS: Kind = Kind::new("storage.k8s.io/v1", "StorageClass", "storageclasses");
 pub const WORKSPACE: Kind = Kind::new("tenant.kubesphere.io/v1alpha1", "Workspace", "workspaces");
-
-#[derive(Debug)]
-pub struct Claim {
-    pub labels: Labels,
-    /// `None` if the claim leaves it out.
-    pub class: Option<Box<str>>,
-    pub block: bool,
-    pub read_only: bool,
-}
-
-impl From<ClaimObject> for Claim {
-    fn from(ClaimObject { metadata, spec, .. }: ClaimObject) -> Self {
-        let (spec, mut annotations) = (spec.unwrap_or_default(), metadata.annotations.unwrap_or_default());
-        let asked = annotations.get("storage.kubesphere.io/nfs-readonly").and_then(|value| text::boolean(value));
-        let modes = spec.access_modes.unwrap_or_default();
-        Self {
-            labels: metadata.labels.into(),
-            class: annotations
-                .remove("volume.beta.kubernetes.io/storage-class")
-                .or(spec.storage_class_name)
-                .map(Box::from),
-            block: spec.volume_mode.as_deref() == Some("Block"),
-            read_only: asked == Some(true) || (!modes.is_empty() && modes.iter().all(|mode| mode == "ReadOnlyMany")),
-        }
-    }
-}
-
-#[derive(Debug)]
-pub struct Class {
-    pub labels: Labels,
-    pub provisioner: String,
-    /// Since when it is a default class, if it is one.
-    default_since: Option<i64>,
-}
-
-impl From<StorageClass> for Class {
-    fn from(StorageClass { metadata, provisioner, .. }: StorageClass) -> Self {
-        let marks = ["storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class"];
-        let is_default =
-            metadata.annotations.iter().flatten().any(|(key, value)| marks.contains(&key.as_str()) && value == "true");
-        Self {
-            default_since: is_default.then(|| cache::created(&metadata)),
-            labels: metadata.labels.into(),
-            provisioner,
-        }
-    }
-}
 
 pub fn labels(object: Metadata) -> Labels {
     object.metadata.labels.into()

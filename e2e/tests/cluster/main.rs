@@ -5,6 +5,7 @@ mod certificates;
 mod faults;
 mod install;
 mod keeper;
+mod layout;
 mod manifests;
 mod nfs;
 mod nfs_speed;

@@ -95,7 +95,7 @@ async fn explain(arguments: &Arguments) -> anyhow::Result<()> {
                 continue;
             }
             describe(&mut report, &title, &decision)?;
-            let patch: json_patch::Patch = serde_json::from_value(decision.mutation(&pod).patch.into())?;
+            let patch: json_patch::Patch = serde_json::from_value(decision.write(&pod).operations(&pod).into())?;
             json_patch::patch(&mut object, &patch).with_context(|| title.clone())?;
             break;
         }
@@ -134,8 +134,7 @@ fn describe(report: &mut String, title: &str, decision: &Decision) -> std::fmt::
             Outcome::Present(name) => writeln!(report, "    already has the init container {name}"),
             Outcome::Skip(rule, why) => writeln!(report, "    {} matches, but is skipped: {why}", rule.name),
             Outcome::Inject(rule, container) => {
-                let name = container["name"].as_str().unwrap_or_default();
-                writeln!(report, "    {} matches: adds the init container {name}", rule.name)
+                writeln!(report, "    {} matches: adds the init container {}", rule.name, container.name)
             }
         }?;
     }

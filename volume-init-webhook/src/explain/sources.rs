@@ -15,10 +15,11 @@ use serde_json::{Value, json};
 use super::{Arguments, input::Document};
 use crate::{
     model::{
+        claim::CLASS,
         initializer::INITIALIZER,
         rules::{Rule, Rules},
     },
-    state::{CLASS, Facts, Fetched, State, WORKSPACE, Wanted},
+    state::{Facts, Fetched, State, WORKSPACE, Wanted},
 };
 
 pub struct Sources {

@@ -15,7 +15,7 @@ use rustix::{
     },
 };
 
-use super::{parse_directory_mode, parse_file_mode};
+use crate::model::ownership::{parse_directory_mode, parse_file_mode};
 
 /// What could not be done, and why.
 pub type Failure = (&'static str, Errno);

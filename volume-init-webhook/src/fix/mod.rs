@@ -29,7 +29,7 @@ use self::{
     entry::{Entry, Goal},
     report::Report,
 };
-use crate::model::initializer::{OnError, Recursive};
+use crate::model::ownership::{OnError, Recursive, parse_name};
 
 /// Kubernetes keeps this much of a termination message.
 const LONGEST_MESSAGE: usize = 4096;
@@ -66,27 +66,9 @@ pub struct Arguments {
     path: PathBuf,
 }
 
-pub fn parse_name(name: &str) -> Result<CString, &'static str> {
-    CString::new(name).ok().filter(|_| !name.contains('/')).ok_or("expected a name, not a path")
-}
-
 fn parse_sub_path(path: &str) -> Result<String, &'static str> {
     let stays_inside = !path.starts_with('/') && !path.split('/').any(|part| part == "..");
     stays_inside.then(|| path.to_owned()).ok_or("expected a relative path without \"..\"")
-}
-
-pub fn parse_directory_mode(text: &str) -> Result<u32, String> {
-    parse_mode(text, 0o7777)
-}
-
-/// Set-id bits on every file of a volume would give away its owner's rights.
-pub fn parse_file_mode(text: &str) -> Result<u32, String> {
-    parse_mode(text, 0o777)
-}
-
-fn parse_mode(text: &str, most: u32) -> Result<u32, String> {
-    let mode = u32::from_str_radix(text.trim().trim_start_matches("0o"), 8).ok().filter(|mode| *mode <= most);
-    mode.ok_or_else(|| format!("expected an octal mode up to {most:04o}"))
 }
 
 pub fn run(arguments: &Arguments) -> ExitCode {

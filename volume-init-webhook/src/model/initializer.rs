@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use clap::ValueEnum;
 use common::cluster::{condition::Status, kind::Kind};
 use k8s_openapi::{
     api::core::v1::Container,
@@ -13,7 +12,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::model::selector::{ClassField, Selector};
+use crate::model::{
+    ownership::{OnError, Recursive},
+    selector::{ClassField, Selector},
+};
 
 pub const INITIALIZER: Kind = Kind::new("storage.kubesphere.io/v1alpha1", "Initializer", "initializers");
 
@@ -88,21 +90,6 @@ pub struct Resources {
     #[schemars(with = "BTreeMap<String, Quantity>")]
     #[serde(skip_serializing_if = "Map::is_empty")]
     pub limits: Map<String, Value>,
-}
-
-#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize, ValueEnum)]
-pub enum Recursive {
-    #[default]
-    Never,
-    OnRootMismatch,
-    Always,
-}
-
-#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize, ValueEnum)]
-pub enum OnError {
-    #[default]
-    Continue,
-    Fail,
 }
 
 #[cfg(test)]

@@ -10,14 +10,12 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::core::DynamicObject;
 use serde_json::{Map, Value};
 
-use crate::{
-    fix,
-    model::{
-        initializer::{
-            Matcher, Ownership, Resources, Spec, {self},
-        },
-        selector::Selector,
+use crate::model::{
+    initializer::{
+        Matcher, Ownership, Resources, Spec, {self},
     },
+    ownership,
+    selector::Selector,
 };
 
 #[derive(Debug)]
@@ -110,13 +108,17 @@ fn action(spec: &Spec, rule: &initializer::PvcInitializer) -> Result<Action, Str
             Ok(Action::Template { container: container.clone(), root: resolve(&rule.mount_path_root) })
         }
         (None, Some(ownership)) => {
-            if let Some(name) = ownership.exclude.iter().flatten().find(|name| fix::parse_name(name).is_err()) {
+            if let Some(name) = ownership.exclude.iter().flatten().find(|name| ownership::parse_name(name).is_err()) {
                 return Err(format!("exclude takes names, and {} is a path", quote(name)));
             }
             ownership.resources.iter().try_for_each(check_resources)?;
             Ok(Action::Fix {
-                directory_mode: mode("directoryMode", ownership.directory_mode.as_ref(), fix::parse_directory_mode)?,
-                file_mode: mode("fileMode", ownership.file_mode.as_ref(), fix::parse_file_mode)?,
+                directory_mode: mode(
+                    "directoryMode",
+                    ownership.directory_mode.as_ref(),
+                    ownership::parse_directory_mode,
+                )?,
+                file_mode: mode("fileMode", ownership.file_mode.as_ref(), ownership::parse_file_mode)?,
                 ownership: ownership.clone(),
             })
         }

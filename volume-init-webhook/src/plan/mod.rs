@@ -2,22 +2,23 @@
 
 mod matching;
 mod ownership;
-mod patch;
 mod template;
 #[cfg(test)]
 mod tests;
+mod write;
 
 use clap::{Args, ValueEnum};
 use common::values::{labels::Labels, text};
 pub use matching::Miss;
-use serde_json::Value;
 
+use self::write::{ContainerKind, InitContainer};
 use crate::{
     model::{
+        claim::Claim,
         pod::{Pod, Volume},
         rules::{Action, Rule},
     },
-    state::{Claim, Facts},
+    state::Facts,
 };
 
 const OPT_OUT: &str = "pvkit.dev/volume-init";
@@ -72,7 +73,7 @@ pub enum Outcome<'a> {
     NoMatch,
     /// The pod has this init container already.
     Present(String),
-    Inject(&'a Rule, Value),
+    Inject(&'a Rule, InitContainer),
     Skip(&'a Rule, String),
 }
 
@@ -118,7 +119,7 @@ pub fn decide<'a>(
         let verdict = pod_volume.judge(rules, facts, &taken);
         match &verdict.outcome {
             Outcome::Present(name) => taken.push(name.clone()),
-            Outcome::Inject(_, container) => taken.extend(container["name"].as_str().map(String::from)),
+            Outcome::Inject(_, container) => taken.push(container.name.clone()),
             _ => {}
         }
         verdicts.push(verdict);
@@ -168,35 +169,39 @@ impl<'a: 'c, 'c> PodVolume<'a, 'c> {
         self.template.or_else(|| facts.claim(self.namespace, &self.volume.persistent_volume_claim.as_ref()?.claim_name))
     }
 
-    fn container(self, rule: &Rule, name: &str, facts: &mut Facts) -> Result<Value, String> {
+    fn container(self, rule: &Rule, name: &str, facts: &mut Facts) -> Result<InitContainer, String> {
         self.check_writable(facts)?;
         let level = facts.namespace(self.namespace).and_then(|labels| labels.get(ENFORCE));
         // The API server, too, takes a level that it does not know for the strictest.
         let restricted = level.map_or(self.options.default_pod_security == Level::Restricted, |level| {
             !matches!(level, "privileged" | "baseline")
         });
-        let (mut container, is_root) = match &rule.action {
-            Action::Template { container, root } => self.instantiate(container, root)?,
+        let forbidden =
+            || "its container runs as root, which the namespace's Pod Security level restricted forbids".into();
+        let kind = match &rule.action {
+            Action::Template { container, root } => {
+                let (container, is_root) = self.instantiate(container, root)?;
+                if restricted && is_root {
+                    return Err(forbidden());
+                }
+                if restricted && !template::is_confined(&container) {
+                    return Err(
+                        "under Pod Security restricted, its container must drop ALL and forbid privilege escalation"
+                            .into(),
+                    );
+                }
+                ContainerKind::Own(container)
+            }
             Action::Fix { ownership, directory_mode, file_mode } => {
-                (self.fixer(ownership, *directory_mode, *file_mode)?, true)
+                let fixer = self.fixer(ownership, *directory_mode, *file_mode)?;
+                if restricted {
+                    return Err(forbidden());
+                }
+                ContainerKind::Fixer(fixer)
             }
             Action::Dangling(name) => return Err(format!("it has no container {name}")),
         };
-        if is_root && restricted {
-            return Err(
-                "its container runs as root, which the namespace's Pod Security level restricted forbids".into()
-            );
-        }
-        let security = &container["securityContext"];
-        let drops_all =
-            security["capabilities"]["drop"].as_array().is_some_and(|dropped| dropped.contains(&"ALL".into()));
-        if restricted && !(drops_all && security["allowPrivilegeEscalation"] == false) {
-            return Err(
-                "under Pod Security restricted, its container must drop ALL and forbid privilege escalation".into()
-            );
-        }
-        container["name"] = name.into();
-        Ok(container)
+        Ok(InitContainer { name: name.to_owned(), kind })
     }
 
     fn check_writable(self, facts: &mut Facts) -> Result<(), &'static str> {
@@ -212,8 +217,11 @@ impl<'a: 'c, 'c> PodVolume<'a, 'c> {
             return Err("every mount of the volume is read-only");
         }
         let is_device = self.pod.own_containers().flat_map(|c| &c.volume_devices).any(|device| device.name == *name);
-        match if is_device { None } else { self.claim(facts) } {
-            claim if is_device || claim.is_some_and(|claim| claim.block) => Err("it is a Block volume"),
+        if is_device {
+            return Err("it is a Block volume");
+        }
+        match self.claim(facts) {
+            Some(claim) if claim.block => Err("it is a Block volume"),
             Some(claim) if claim.read_only => Err("the claim is read-only"),
             _ => Ok(()),
         }

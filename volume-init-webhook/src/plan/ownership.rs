@@ -4,12 +4,8 @@ use clap::ValueEnum;
 use common::values::text::{clean_path, quote};
 use serde_json::{Map, Value, json};
 
-use super::{OWN_ROOT, PodVolume, literal};
-use crate::model::{
-    initializer::{Ownership, Recursive},
-    pod::Container,
-    rules::RESOURCES,
-};
+use super::{OWN_ROOT, PodVolume, literal, write::Fixer};
+use crate::model::{initializer::Ownership, ownership::Recursive, pod::Container, rules::RESOURCES};
 
 struct Owner {
     uid: Option<u32>,
@@ -30,7 +26,7 @@ impl PodVolume<'_, '_> {
         ownership: &Ownership,
         directory_mode: Option<u32>,
         file_mode: Option<u32>,
-    ) -> Result<Value, String> {
+    ) -> Result<Fixer, String> {
         let volume = &self.volume.name;
         // Kubernetes does not mount a volume that nothing uses, and mounting it could fail.
         let writer = self
@@ -63,20 +59,14 @@ impl PodVolume<'_, '_> {
             [("CHOWN", true), ("DAC_OVERRIDE", true), ("FOWNER", sets_modes || meets_files), ("FSETID", sets_modes)];
         let capabilities: Vec<_> =
             capabilities.into_iter().filter_map(|(name, needed)| needed.then_some(name)).collect();
-        Ok(json!({
-            "image": image,
-            "imagePullPolicy": "IfNotPresent",
-            "args": args.iter().map(|argument| literal(argument)).collect::<Vec<_>>(),
-            "volumeMounts": [{"name": volume, "mountPath": path}],
-            "resources": self.resources(ownership, writer),
-            "terminationMessagePolicy": "FallbackToLogsOnError",
-            "securityContext": {
-                "runAsUser": 0, "runAsGroup": 0, "runAsNonRoot": false,
-                "allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true,
-                "capabilities": {"drop": ["ALL"], "add": capabilities},
-                "seccompProfile": {"type": "RuntimeDefault"},
-            },
-        }))
+        Ok(Fixer {
+            image: image.clone(),
+            arguments: args.iter().map(|argument| literal(argument)).collect(),
+            volume: volume.clone(),
+            mount_path: path,
+            capabilities,
+            resources: self.resources(ownership, writer),
+        })
     }
 
     fn owner(self, writer: &Container) -> Result<Owner, String> {

@@ -81,6 +81,12 @@ impl PodVolume<'_, '_> {
     }
 }
 
+/// Whether the container gives up what Pod Security `restricted` asks every container to give up.
+pub(super) fn is_confined(container: &Value) -> bool {
+    let security = &container["securityContext"];
+    list(&security["capabilities"], "drop").any(|name| name == "ALL") && security["allowPrivilegeEscalation"] == false
+}
+
 fn list<'a>(container: &'a Value, field: &str) -> impl Iterator<Item = &'a Value> + use<'a> {
     container[field].as_array().into_iter().flatten()
 }

@@ -3,12 +3,12 @@
 use common::cluster::kind::{CLAIM, NAMESPACE};
 use kube::core::DynamicObject;
 use proptest::{prelude::*, sample::select, test_runner::RngSeed};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::*;
 use crate::{
-    model::rules::Rules,
-    state::{CLASS, Fetched, State, WORKSPACE},
+    model::{claim::CLASS, rules::Rules},
+    state::{Fetched, State, WORKSPACE},
 };
 
 const UID: &str = "volume.storage.kubesphere.io/uid";
@@ -72,11 +72,11 @@ impl Scene {
         let options = Options { fixer_image: Some("fixer".into()), default_pod_security: level };
         let (mut object, mut facts) = (self.0["pod"].clone(), Facts::new(&state, &fetched));
         let pod = serde_json::from_value(object.clone()).unwrap();
-        let mutation = decide(&pod, "a", &rules.usable.iter().collect::<Vec<_>>(), &mut facts, &options).mutation(&pod);
-        assert!(mutation.patch.iter().all(|operation| operation["op"] == "add"));
-        json_patch::patch(&mut object, &serde_json::from_value::<json_patch::Patch>(mutation.patch.into()).unwrap())
-            .unwrap();
-        (object, mutation.warnings.join("\n"), facts.wanted.iter().map(|wanted| wanted.0.name).collect())
+        let write = decide(&pod, "a", &rules.usable.iter().collect::<Vec<_>>(), &mut facts, &options).write(&pod);
+        let patch = write.operations(&pod);
+        assert!(patch.iter().all(|operation| operation["op"] == "add"));
+        json_patch::patch(&mut object, &serde_json::from_value::<json_patch::Patch>(patch.into()).unwrap()).unwrap();
+        (object, write.warnings.join("\n"), facts.wanted.iter().map(|wanted| wanted.0.name).collect())
     }
 
     fn container(&self) -> Value {

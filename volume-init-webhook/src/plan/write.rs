@@ -1,6 +1,6 @@
-//! A decision as a JSON patch that only adds, and as warnings.
+//! What a decision adds to a pod, and its form on the wire: a JSON patch that only adds.
 
-use common::{admission::Mutation, values::text};
+use common::values::{patch, text};
 use serde_json::{Value, json};
 
 use super::{Decision, Miss, Outcome, Verdict};
@@ -21,40 +21,114 @@ impl Verdict<'_> {
     }
 }
 
+#[derive(Clone, Debug)]
+pub struct InitContainer {
+    pub name: String,
+    pub kind: ContainerKind,
+}
+
+#[derive(Clone, Debug)]
+pub enum ContainerKind {
+    Fixer(Fixer),
+    /// An administrator's own. It stays JSON, so that fields newer than our types reach the pod.
+    Own(Value),
+}
+
+/// The built-in container.
+#[derive(Clone, Debug)]
+pub struct Fixer {
+    pub image: String,
+    /// As kubelet takes them: it expands `$(NAME)` here.
+    pub arguments: Vec<String>,
+    pub volume: String,
+    pub mount_path: String,
+    pub capabilities: Vec<&'static str>,
+    pub resources: Value,
+}
+
+#[derive(Debug)]
+pub struct Write {
+    pub containers: Vec<InitContainer>,
+    /// The new value of the annotation that lists the skips.
+    pub note: Option<String>,
+    /// For the client that creates the pod.
+    pub warnings: Vec<String>,
+}
+
 impl Decision<'_> {
-    pub fn mutation(&self, pod: &Pod) -> Mutation {
-        let add = |path: &str, value: Value| json!({"op": "add", "path": path, "value": value});
+    pub fn write(&self, pod: &Pod) -> Write {
         let containers = self.verdicts.iter().filter_map(|verdict| match &verdict.outcome {
             Outcome::Inject(_, container) => Some(container.clone()),
             _ => None,
         });
         let containers: Vec<_> = containers.collect();
-        // A second call knows less about the volumes that the first one served, so the first one's note stands.
-        let is_repeat =
-            containers.is_empty() && self.verdicts.iter().any(|verdict| matches!(verdict.outcome, Outcome::Present(_)));
-        let is_moot = containers.is_empty() && self.verdicts.iter().all(|verdict| verdict.warnings().next().is_none());
-        let existing = &pod.spec.init_containers;
-        let mut patch = Vec::new();
-        if existing.is_empty() && !containers.is_empty() {
-            patch.push(add("/spec/initContainers", containers.into()));
-        } else {
-            let first = existing.iter().rposition(Container::awaits_restore).map_or(0, |last| last + 1);
-            patch.extend(
-                (first..).zip(containers).map(|(at, container)| add(&format!("/spec/initContainers/{at}"), container)),
-            );
-        }
-
         let warnings: Vec<_> = self.verdicts.iter().flat_map(Verdict::warnings).collect();
         let note = text::shorten(&warnings.join("; "), LONGEST_NOTE);
-        let annotations = pod.metadata.annotations.as_ref();
-        let used: usize = annotations.into_iter().flatten().map(|(name, value)| name.len() + value.len()).sum();
-        let is_news = pod.annotation(SKIPPED).map_or(!note.is_empty(), |known| known != note && !is_repeat && !is_moot);
-        if is_news && used + SKIPPED.len() + note.len() <= ANNOTATION_SPACE {
-            patch.push(match annotations {
-                Some(_) => add(&format!("/metadata/annotations/{}", SKIPPED.replace('/', "~1")), note.into()),
-                None => add("/metadata/annotations", json!({SKIPPED: note})),
-            });
+
+        let is_news = match pod.annotation(SKIPPED) {
+            None => !note.is_empty(),
+            Some(known) if !containers.is_empty() => known != note,
+            // This may be a second call for the same pod. It does not judge the volumes that the first one served,
+            // so it knows less, and the first one's note stands.
+            Some(known) => {
+                let is_repeat = self.verdicts.iter().any(|verdict| matches!(verdict.outcome, Outcome::Present(_)));
+                known != note && !note.is_empty() && !is_repeat
+            }
+        };
+        let annotations = pod.metadata.annotations.iter().flatten();
+        let used: usize = annotations.map(|(name, value)| name.len() + value.len()).sum();
+        let fits = used + SKIPPED.len() + note.len() <= ANNOTATION_SPACE;
+        Write { containers, note: (is_news && fits).then_some(note), warnings }
+    }
+}
+
+impl Write {
+    pub fn operations(&self, pod: &Pod) -> Vec<Value> {
+        let mut operations = Vec::new();
+        let existing = &pod.spec.init_containers;
+        if existing.is_empty() && !self.containers.is_empty() {
+            operations.push(patch::add("/spec/initContainers", json!([])));
         }
-        Mutation { patch, warnings }
+        let first = existing.iter().rposition(Container::awaits_restore).map_or(0, |last| last + 1);
+        for (index, container) in (first..).zip(&self.containers) {
+            operations.push(patch::add(&format!("/spec/initContainers/{index}"), container.object()));
+        }
+        if let Some(note) = &self.note {
+            if pod.metadata.annotations.is_none() {
+                operations.push(patch::add("/metadata/annotations", json!({})));
+            }
+            operations.push(patch::add(&patch::annotation(SKIPPED), note));
+        }
+        operations
+    }
+}
+
+impl InitContainer {
+    fn object(&self) -> Value {
+        let mut object = match &self.kind {
+            ContainerKind::Fixer(fixer) => fixer.object(),
+            ContainerKind::Own(object) => object.clone(),
+        };
+        object["name"] = json!(self.name);
+        object
+    }
+}
+
+impl Fixer {
+    fn object(&self) -> Value {
+        json!({
+            "image": self.image,
+            "imagePullPolicy": "IfNotPresent",
+            "args": self.arguments,
+            "volumeMounts": [{"name": self.volume, "mountPath": self.mount_path}],
+            "resources": self.resources,
+            "terminationMessagePolicy": "FallbackToLogsOnError",
+            "securityContext": {
+                "runAsUser": 0, "runAsGroup": 0, "runAsNonRoot": false,
+                "allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true,
+                "capabilities": {"drop": ["ALL"], "add": self.capabilities},
+                "seccompProfile": {"type": "RuntimeDefault"},
+            },
+        })
     }
 }

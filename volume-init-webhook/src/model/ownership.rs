@@ -1,0 +1,40 @@
+//! The values that an Initializer's `ownership` and the fixer's flags have in common.
+
+use std::ffi::CString;
+
+use clap::ValueEnum;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize, ValueEnum)]
+pub enum Recursive {
+    #[default]
+    Never,
+    OnRootMismatch,
+    Always,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize, ValueEnum)]
+pub enum OnError {
+    #[default]
+    Continue,
+    Fail,
+}
+
+pub fn parse_name(name: &str) -> Result<CString, &'static str> {
+    CString::new(name).ok().filter(|_| !name.contains('/')).ok_or("expected a name, not a path")
+}
+
+pub fn parse_directory_mode(text: &str) -> Result<u32, String> {
+    parse_mode(text, 0o7777)
+}
+
+/// Set-id bits on every file of a volume would give away its owner's rights.
+pub fn parse_file_mode(text: &str) -> Result<u32, String> {
+    parse_mode(text, 0o777)
+}
+
+fn parse_mode(text: &str, most: u32) -> Result<u32, String> {
+    let mode = u32::from_str_radix(text.trim().trim_start_matches("0o"), 8).ok().filter(|mode| *mode <= most);
+    mode.ok_or_else(|| format!("expected an octal mode up to {most:04o}"))
+}

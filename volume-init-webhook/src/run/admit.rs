@@ -1,0 +1,90 @@
+//! Answers the review of a new pod: from the caches, and from the API server for what those lack.
+
+use std::time::Duration;
+
+use common::{
+    admission::{Mutation, Mutator, Request},
+    cluster::kind::{CLAIM, Kind},
+    lock,
+    serve::metrics,
+};
+use futures::{StreamExt, stream};
+use serde_json::Value;
+use tokio::time::{Instant, timeout_at};
+
+use super::Controller;
+use crate::{
+    model::pod::Pod,
+    plan::{self, Outcome},
+    state::{Facts, Fetched, Wanted},
+};
+
+/// How long one review may spend on objects that the caches lack.
+const PATIENCE: Duration = Duration::from_secs(1);
+/// Keeps a pod with very many unknown claims from using up the calls that other reviews need.
+const FETCHES_PER_REVIEW: usize = 4;
+
+struct Answer {
+    mutation: Mutation,
+    outcomes: Vec<&'static str>,
+    wanted: Vec<Wanted>,
+}
+
+impl Controller {
+    fn answer(&self, Request { namespace, object: pod }: &Request<Pod>, fetched: &Fetched) -> Answer {
+        let state = lock(&self.state);
+        let enabled = state.initializers.iter().filter(|(_, rules)| rules.enabled);
+        let rules: Vec<_> = enabled.flat_map(|(_, rules)| &rules.usable).collect();
+        let mut facts = Facts::new(&state, fetched);
+        let decision = plan::decide(pod, namespace, &rules, &mut facts, &self.options);
+        let outcomes = decision.verdicts.iter().map(|verdict| match verdict.outcome {
+            Outcome::NoMatch => "NoMatch",
+            Outcome::Present(_) => "AlreadyInjected",
+            Outcome::Inject(..) => "Injected",
+            Outcome::Skip(..) => "Skipped",
+        });
+        let write = decision.write(pod);
+        let mutation = Mutation { patch: write.operations(pod), warnings: write.warnings };
+        Answer { mutation, outcomes: outcomes.collect(), wanted: facts.wanted }
+    }
+
+    async fn fetch(&self, wanted: Vec<Wanted>, fetched: &mut Fetched) {
+        let get = async |Wanted(kind, key)| (self.api.get::<Value>(kind, &key).await, kind, key);
+        let mut replies = stream::iter(wanted).map(get).buffer_unordered(FETCHES_PER_REVIEW);
+        while let Some((reply, kind, key)) = replies.next().await {
+            let added = reply.map_err(anyhow::Error::from).and_then(|object| {
+                object.map_or(Ok(()), |object| fetched.add(kind, &key, object).map_err(anyhow::Error::from))
+            });
+            if let Err(error) = added {
+                tracing::warn!("cannot read a {} that a pod refers to: {error}", kind.name);
+            }
+        }
+    }
+}
+
+impl Mutator for Controller {
+    const KIND: Kind = Kind::new("v1", "Pod", "pods");
+    type Object = Pod;
+
+    async fn mutate(&self, request: Request<Pod>) -> Mutation {
+        let deadline = Instant::now() + PATIENCE;
+        let (mut fetched, mut asked) = (Fetched::default(), Vec::new());
+        loop {
+            let claim_seen = self.claim_seen.notified();
+            let Answer { mutation, outcomes, wanted } = self.answer(&request, &fetched);
+            let awaits_claim = wanted.iter().any(|Wanted(kind, _)| *kind == CLAIM);
+            let new: Vec<_> = wanted.into_iter().filter(|wanted| !asked.contains(wanted)).collect();
+            if Instant::now() >= deadline || (new.is_empty() && !awaits_claim) {
+                outcomes.into_iter().for_each(metrics::outcome);
+                return mutation;
+            }
+            if new.is_empty() {
+                // `kubectl apply` may create a claim a moment after the Deployment that uses it.
+                let _ = timeout_at(deadline, claim_seen).await;
+            } else {
+                asked.extend(new.clone());
+                let _ = timeout_at(deadline, self.fetch(new, &mut fetched)).await;
+            }
+        }
+    }
+}
