@@ -1,7 +1,7 @@
 //! etcd, kube-apiserver, kube-controller-manager and kube-scheduler, on loopback and without root.
 
 use std::{
-    net::TcpListener,
+    net::{Ipv4Addr, TcpListener},
     ops::Deref,
     os::{
         linux::net::SocketAddrExt,
@@ -22,6 +22,14 @@ use crate::{
     process::{Process, Sandbox},
     tools, until, within,
 };
+
+/// The network of a cluster that has real nodes.
+pub struct NodeNetwork {
+    /// This machine's address on it.
+    pub address: Ipv4Addr,
+    /// The start of the /16 for Services.
+    pub services: Ipv4Addr,
+}
 
 pub struct Cluster {
     pub admin: Client,
@@ -44,12 +52,16 @@ impl Deref for Cluster {
 
 /// A CA, and a certificate for `host` with its key. rustls does not take a CA as the server's certificate.
 pub fn certificate(host: &str) -> [String; 3] {
+    certificate_for(vec![host.to_owned()])
+}
+
+fn certificate_for(hosts: Vec<String>) -> [String; 3] {
     let mut authority = CertificateParams::default();
     authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     authority.distinguished_name.push(DnType::CommonName, format!("test CA {}", fastrand::u64(..)));
     let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
     let key = KeyPair::generate().unwrap();
-    let leaf = CertificateParams::new([host.to_owned()]).unwrap().signed_by(&key, &authority).unwrap();
+    let leaf = CertificateParams::new(hosts).unwrap().signed_by(&key, &authority).unwrap();
     [authority.pem(), leaf.pem(), key.serialize_pem()]
 }
 
@@ -71,6 +83,25 @@ fn words(flags: &str) -> Vec<String> {
     flags.split_whitespace().map(String::from).collect()
 }
 
+/// The API server's flags for its network, and the addresses that its certificate must name.
+fn reachable_on(network: Option<&NodeNetwork>) -> (String, Vec<String>) {
+    let Some(NodeNetwork { address, services }) = network else {
+        // Service addresses are loopback too, so a process that listens on one is called as its pod would be.
+        let flags = format!(
+            "--bind-address=127.0.0.1 --advertise-address=127.0.0.1 --endpoint-reconciler-type=none \
+             --service-cluster-ip-range=127.{}.0.0/16",
+            fastrand::u8(96..)
+        );
+        return (flags, vec!["127.0.0.1".into()]);
+    };
+    let flags = format!(
+        "--bind-address=0.0.0.0 --advertise-address={address} --service-cluster-ip-range={services}/16 \
+         --kubelet-preferred-address-types=InternalIP --allow-privileged"
+    );
+    let first_service = Ipv4Addr::from_bits(services.to_bits() + 1);
+    (flags, [Ipv4Addr::LOCALHOST, *address, first_service].iter().map(Ipv4Addr::to_string).collect())
+}
+
 impl Cluster {
     /// Kubernetes looks at a waiting claim again only once an hour, so a test that relies on that fails.
     pub fn start() -> Self {
@@ -78,6 +109,11 @@ impl Cluster {
     }
 
     pub fn with_resync(period: &str) -> Self {
+        Self::start_with(period, None)
+    }
+
+    /// With a `network`, the API server can be reached from it. Call that only inside a namespace of your own.
+    pub fn start_with(period: &str, network: Option<&NodeNetwork>) -> Self {
         let sandbox = Sandbox::default();
         let run = |program: &str, flags: &str| sandbox.spawn(&tools::kubernetes(program), &words(flags), &[]);
         let [(etcd_port, etcd_lock), (port, port_lock)] = [free_port(), free_port()];
@@ -91,7 +127,8 @@ impl Cluster {
              --experimental-watch-progress-notify-interval=5s"
             ),
         );
-        let [authority, leaf, key] = certificate("127.0.0.1");
+        let (network_flags, hosts) = reachable_on(network);
+        let [authority, leaf, key] = certificate_for(hosts);
         let token = std::iter::repeat_with(fastrand::alphanumeric).take(32).collect::<String>();
         for (file, contents) in [("ca.crt", &authority), ("server.crt", &leaf), ("server.key", &key)] {
             sandbox.write(file, contents);
@@ -100,14 +137,11 @@ impl Cluster {
         sandbox.write("accounts.key", accounts.serialize_pem());
         sandbox.write("accounts.pub", accounts.public_key_pem());
         sandbox.write("tokens.csv", format!("{token},admin,admin,system:masters\n"));
-        // Service addresses are loopback too, so a process that listens on one is called as its pod would be.
         let api_flags = words(&format!(
-            "--etcd-servers={store} --bind-address=127.0.0.1 --secure-port={port} --advertise-address=127.0.0.1 \
-             --endpoint-reconciler-type=none --service-cluster-ip-range=127.{}.0.0/16 \
+            "--etcd-servers={store} --secure-port={port} {network_flags} \
              --tls-cert-file=server.crt --tls-private-key-file=server.key --token-auth-file=tokens.csv \
              --authorization-mode=RBAC --service-account-issuer=https://kubernetes.default.svc \
-             --service-account-key-file=accounts.pub --service-account-signing-key-file=accounts.key",
-            fastrand::u8(96..)
+             --service-account-key-file=accounts.pub --service-account-signing-key-file=accounts.key"
         ));
         let server = format!("https://127.0.0.1:{port}");
         let admin = Client::new(sandbox.write("kubeconfig", kubeconfig(&server, &authority, &token)).into());
