@@ -4,12 +4,10 @@ use common::cluster::kind::Kind;
 use futures::StreamExt;
 use kube::{
     Api,
-    core::{ApiResource, DynamicObject},
+    core::{ApiResource, DynamicObject, GroupVersionKind},
     runtime::{
         WatchStreamExt,
-        watcher::{
-            Event, {self},
-        },
+        watcher::{self, Event},
     },
 };
 use serde_json::{Value, json};
@@ -20,10 +18,10 @@ use crate::{RUNTIME, client::Client};
 impl Client {
     /// Calls `see` with every state of every object, and with whether it is the last, until the result is dropped.
     pub fn observe(&self, kind: Kind, mut see: impl FnMut(Value, bool) + Send + 'static) -> DropGuard {
-        let objects = Api::<DynamicObject>::all_with(
-            self.raw.clone(),
-            &<ApiResource as common::cluster::watch::Described>::describe(kind),
-        );
+        let (group, version) = kind.api_version.split_once('/').unwrap_or(("", kind.api_version));
+        let resource =
+            ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, kind.name), kind.plural);
+        let objects = Api::<DynamicObject>::all_with(self.raw.clone(), &resource);
         let (stop, (listed, wait)) = (CancellationToken::new(), std::sync::mpsc::channel());
         RUNTIME.spawn(stop.clone().run_until_cancelled_owned(async move {
             let mut events = watcher::watcher(objects, watcher::Config::default()).default_backoff().boxed();

@@ -1,9 +1,7 @@
 //! Child processes that cannot outlive the program that started them.
 
 use std::{
-    fs::{
-        File, {self},
-    },
+    fs::{self, File},
     os::unix::process::CommandExt,
     path::{Path, PathBuf},
     process::{Child, Command, ExitStatus, Stdio},

@@ -3,9 +3,7 @@
 use std::{
     collections::BTreeMap,
     env,
-    fs::{
-        File, {self},
-    },
+    fs::{self, File},
     io::Write,
     path::{Path, PathBuf},
     process::{Command, Stdio},

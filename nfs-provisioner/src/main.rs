@@ -11,10 +11,8 @@ use clap::Parser;
 use common::{
     cluster::connection::{Cluster, Identity},
     serve::{
-        service::{self},
-        settings::{
-            Common, Election, {self},
-        },
+        service,
+        settings::{self, Common, Election},
     },
 };
 

@@ -4,24 +4,22 @@ use std::sync::Arc;
 
 use common::{
     cluster::{
-        cache::{
-            Cache, Change, Index, {self},
-        },
+        cache::{Cache, Change, Index, Update},
         kind::Key,
-        lean::{ClaimObject, Metadata},
-        watch::Event,
+        object::Seen,
     },
-    values::{labels::Labels, text},
+    values::text,
 };
-use kube::core::DynamicObject;
 
 use crate::model::{
+    annotations::LONGEST_TEXT,
     claim::{Claim, Phase},
     export::Export,
     names,
+    namespace::Namespace,
     policy::ExportPolicy,
     request,
-    volume::{Volume, VolumeObject},
+    volume::Volume,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -33,46 +31,6 @@ pub enum Work {
     Policy(Key),
     /// Say so if no policy protects the exports.
     Protection,
-}
-
-#[derive(Debug, PartialEq)]
-pub struct Namespace {
-    pub uid: Box<str>,
-    pub created: i64,
-    pub labels: Labels,
-}
-
-impl From<Metadata> for Namespace {
-    fn from(Metadata { metadata, .. }: Metadata) -> Self {
-        let created = cache::created(&metadata);
-        Self { uid: metadata.uid.unwrap_or_default().into(), created, labels: metadata.labels.into() }
-    }
-}
-
-/// How an object came to be seen.
-pub enum Seen<K> {
-    Watch(Event<K>),
-    Reply(K),
-    Missing(Key),
-}
-
-impl<K: kube::Resource> Seen<K> {
-    fn object(&self) -> Option<&K> {
-        match self {
-            Self::Watch(Event::Apply(object) | Event::InitApply(object) | Event::Delete(object))
-            | Self::Reply(object) => Some(object),
-            _ => None,
-        }
-    }
-
-    fn store<V>(self, cache: &mut Cache<V>, trim: impl FnOnce(K) -> V) -> Vec<Change<V>> {
-        let trim = |object| Some(trim(object));
-        match self {
-            Self::Watch(event) => cache.apply(event, trim),
-            Self::Reply(object) => cache.learn(object, trim).into_iter().collect(),
-            Self::Missing(key) => cache.forget(&key).into_iter().collect(),
-        }
-    }
 }
 
 #[derive(Default)]
@@ -114,16 +72,25 @@ impl State {
         self.released.get(namespace).take(count).count() == count
     }
 
-    pub fn see_claim(&mut self, seen: Seen<ClaimObject>) {
-        let before = seen.object().and_then(|claim| self.claims.get(&cache::key(&claim.metadata)).cloned());
-        for change in seen.store(&mut self.claims, |claim| Claim::new(claim, before.as_deref())) {
+    pub fn see_claim(&mut self, mut update: Update<Claim>) {
+        if let Some(Seen { value: Ok(Some(claim)), .. }) = update.seen_mut()
+            && let Some(known) = self.claims.get(&claim.key).filter(|known| known.uid == claim.uid)
+        {
+            claim.birth = known.birth;
+        }
+        for change in self.claims.apply(update) {
             self.claims_waiting +=
                 difference(&change, |claim| claim.phase != Phase::Bound && request::is_enabled(claim) != Ok(false));
             self.by_export.update(&change, |claim| {
                 let export = (request::is_enabled(claim) == Ok(true)).then(|| request::export(claim).ok());
                 export.flatten().map(|export| export_term(claim.namespace(), &export))
             });
-            self.troubled.update(&change, |claim| claim.annotation(names::PROBLEM).map(|_| claim.namespace().into()));
+            self.troubled.update(&change, |claim| {
+                // A claim with no room for the annotation may have a problem too.
+                let may_have_problem =
+                    claim.annotation(names::PROBLEM).is_some() || claim.annotation_room < LONGEST_TEXT;
+                may_have_problem.then(|| claim.namespace().into())
+            });
             if self.by_volume.update(&change, awaited) {
                 let names = change.old.iter().flat_map(|claim| awaited(claim));
                 self.work.extend(names.flat_map(|name| self.by_volume.get(&name)).cloned().map(Work::Claim));
@@ -140,8 +107,8 @@ impl State {
         }
     }
 
-    pub fn see_volume(&mut self, seen: Seen<VolumeObject>) {
-        for change in seen.store(&mut self.volumes, Volume::from) {
+    pub fn see_volume(&mut self, update: Update<Volume>) {
+        for change in self.volumes.apply(update) {
             self.by_owner.update(&change, |volume| volume.owner.as_ref().map(|owner| owner.claim.clone()));
             self.released.update(&change, |volume| volume.released_from().map(Key::from));
             let released = difference(&change, |volume| volume.released_from().is_some());
@@ -157,19 +124,19 @@ impl State {
         }
     }
 
-    pub fn see_namespace(&mut self, seen: Seen<Metadata>) {
-        for change in seen.store(&mut self.namespaces, Namespace::from) {
-            if change.old != change.new {
-                self.work.extend(self.claims.in_namespace(&change.key).map(|(key, _)| Work::Claim(key.clone())));
+    pub fn see_namespace(&mut self, update: Update<Namespace>) {
+        for change in self.namespaces.apply(update) {
+            if change.is_news() {
+                self.work.extend(self.claims.keys_in(&change.key).cloned().map(Work::Claim));
             }
         }
     }
 
-    pub fn see_policy(&mut self, event: Event<DynamicObject>) {
-        if matches!(event, Event::InitDone) {
+    pub fn see_policy(&mut self, update: Update<ExportPolicy>) {
+        if matches!(update, Update::ListEnds { .. }) {
             self.work.push(Work::Protection);
         }
-        for change in Seen::Watch(event).store(&mut self.policies, ExportPolicy::from) {
+        for change in self.policies.apply(update) {
             // A write of its status changes no grant.
             if change.old.as_ref().map(|old| &old.grant) != change.new.as_ref().map(|new| &new.grant) {
                 self.work.extend(self.claims.iter().map(|(key, _)| Work::Claim(key.clone())));

@@ -12,10 +12,8 @@ use common::{
     admission::Admission,
     cluster::connection::{Cluster, Identity},
     serve::{
-        service::{self},
-        settings::{
-            Common, Election, {self},
-        },
+        service,
+        settings::{self, Common, Election},
     },
 };
 

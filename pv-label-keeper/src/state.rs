@@ -7,14 +7,11 @@ use std::{
 
 use common::{
     cluster::{
-        cache::{Cache, Change, Index},
+        cache::{Cache, Change, Index, Update},
         kind::Key,
-        lean::Metadata,
-        watch::Event,
     },
     values::labels::Labels,
 };
-use kube::core::DynamicObject;
 
 use crate::model::{disk::Disk, names::HOSTNAME, record::Record, rule::Rule, volume::Volume};
 
@@ -60,7 +57,29 @@ impl State {
         self.nodes.get(name).map(Arc::as_ref)
     }
 
-    pub fn volume_changed(&mut self, change: &Change<Volume>) {
+    /// Whether a PV or a record of this disk cannot be read, so that the caches may be wrong about it.
+    pub fn is_unreadable(&self, disk: &Disk) -> bool {
+        let mut volumes = self.volumes_by_disk.get(&disk.0).map(|name| &**name);
+        let mut recorded = self.records_of(disk).filter_map(|record| record.status.volume.as_deref());
+        volumes.any(|name| self.volumes.unreadable(name).is_some())
+            || recorded.any(|name| self.volumes.unreadable(name).is_some())
+            || self.records_of(disk).any(|record| self.records.unreadable(&record.name).is_some())
+            || self.records.unreadable(&disk.record_name()).is_some()
+    }
+
+    pub fn see_volume(&mut self, update: Update<Volume>) {
+        for change in self.volumes.apply(update) {
+            self.volume_changed(&change);
+        }
+    }
+
+    pub fn see_record(&mut self, update: Update<Record>) {
+        for change in self.records.apply(update) {
+            self.record_changed(&change);
+        }
+    }
+
+    fn volume_changed(&mut self, change: &Change<Volume>) {
         self.volumes_by_disk.update(change, |volume| volume.disk.as_ref().map(|disk| disk.0.clone()));
         self.volumes_by_host.update(change, |volume| volume.disk.as_ref().map(|disk| disk.host().into()));
         self.rematch(&change.key);
@@ -76,7 +95,7 @@ impl State {
         }
     }
 
-    pub fn record_changed(&mut self, change: &Change<Record>) {
+    fn record_changed(&mut self, change: &Change<Record>) {
         self.records_by_disk.update(change, |record| [record.disk.0.clone()]);
         let absent =
             |record: &Option<Arc<Record>>| i64::from(record.as_ref().is_some_and(|r| r.status.state == "Absent"));
@@ -84,15 +103,10 @@ impl State {
         self.work.extend(change.both().map(|record| Work::Disk(record.disk.clone())));
     }
 
-    pub fn see_node(&mut self, event: Event<Metadata>) {
-        let trim = |node: Metadata| {
-            let mut labels = node.metadata.labels.unwrap_or_default();
-            labels.entry(HOSTNAME.into()).or_insert(node.metadata.name.unwrap_or_default());
-            Some(Labels::from(Some(labels)))
-        };
-        for change in self.nodes.apply(event, trim) {
+    pub fn see_node(&mut self, update: Update<Labels>) {
+        for change in self.nodes.apply(update) {
             // Nodes report their status every few minutes.
-            if change.old == change.new {
+            if !change.is_news() {
                 continue;
             }
             self.nodes_by_host.update(&change, |labels| labels.get(HOSTNAME).map(Key::from));
@@ -103,8 +117,8 @@ impl State {
         }
     }
 
-    pub fn see_rule(&mut self, event: Event<DynamicObject>) {
-        for Change { key, old, new } in self.rules.apply(event, |object| Some(Rule::from(object))) {
+    pub fn see_rule(&mut self, update: Update<Rule>) {
+        for Change { key, old, new, .. } in self.rules.apply(update) {
             if !old.as_ref().zip(new.as_ref()).is_some_and(|(old, new)| old.is_same(new)) {
                 self.matched.remove(&key);
                 if let Some(rule) = &new {

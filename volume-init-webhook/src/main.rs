@@ -14,10 +14,8 @@ use common::{
     admission::Admission,
     cluster::connection::{Cluster, Identity},
     serve::{
-        service::{self},
-        settings::{
-            Common, {self},
-        },
+        service,
+        settings::{self, Common},
     },
 };
 

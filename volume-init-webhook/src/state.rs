@@ -1,28 +1,22 @@
-//! What a decision may know about the objects around a pod, and how to ask for one that it lacks.
+//! The caches, and what a decision may know about the objects around a pod.
 
-use std::{collections::HashMap, sync::Arc};
+use std::collections::{BTreeSet, HashMap};
 
 use common::{
     cluster::{
         cache::Cache,
         kind::{CLAIM, Key, Kind, NAMESPACE},
-        lean::{ClaimObject, Metadata},
+        object::{Object, Unreadable},
     },
     values::labels::Labels,
 };
-use k8s_openapi::api::storage::v1::StorageClass;
-use serde_json::Value;
 
 use crate::model::{
     claim::{CLASS, Claim, Class},
-    rules::Rules,
+    rules::{Rule, Rules},
 };
 
 pub const WORKSPACE: Kind = Kind::new("tenant.kubesphere.io/v1alpha1", "Workspace", "workspaces");
-
-pub fn labels(object: Metadata) -> Labels {
-    object.metadata.labels.into()
-}
 
 #[derive(Default)]
 pub struct State {
@@ -33,79 +27,95 @@ pub struct State {
     pub workspaces: Cache<Labels>,
 }
 
+impl State {
+    /// The rules of the enabled Initializers, in order.
+    pub fn rules(&self) -> Vec<&Rule> {
+        self.initializers.iter().filter(|(_, rules)| rules.enabled).flat_map(|(_, rules)| &rules.usable).collect()
+    }
+}
+
 /// An object that a decision looked for and did not find.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Wanted(pub Kind, pub String);
+
+/// Why a decision cannot have an object.
+#[derive(Clone, Debug)]
+pub enum Lack {
+    Absent,
+    Unreadable(Unreadable),
+}
+
+type Found<V> = HashMap<Key, Result<V, Unreadable>>;
 
 /// Objects from outside the caches: fetched for one review, or read from files.
 #[derive(Default)]
 pub struct Fetched {
-    claims: HashMap<Key, Arc<Claim>>,
-    classes: HashMap<Key, Arc<Class>>,
-    namespaces: HashMap<Key, Arc<Labels>>,
-    workspaces: HashMap<Key, Arc<Labels>>,
+    claims: Found<Claim>,
+    classes: Found<Class>,
+    namespaces: Found<Labels>,
+    workspaces: Found<Labels>,
 }
 
 impl Fetched {
-    /// Takes in an object of one of the four kinds, unless one with that key is known.
-    pub fn add(&mut self, kind: Kind, key: &str, object: Value) -> serde_json::Result<()> {
-        fn put<V>(map: &mut HashMap<Key, Arc<V>>, key: &str, value: V) {
-            map.entry(key.into()).or_insert_with(|| Arc::new(value));
+    /// Takes in an object of one of the four kinds, unless one with that key is known. One that cannot be read is
+    /// taken in as such.
+    pub fn add(&mut self, kind: Kind, key: &str, object: &Object) -> Result<(), Unreadable> {
+        fn put<V>(found: &mut Found<V>, key: &str, value: Result<V, Unreadable>) -> Result<(), Unreadable> {
+            found.entry(key.into()).or_insert(value).as_ref().map(drop).map_err(Unreadable::clone)
         }
         match kind {
-            CLAIM => put(&mut self.claims, key, serde_json::from_value::<ClaimObject>(object)?.into()),
-            CLASS => put(&mut self.classes, key, serde_json::from_value::<StorageClass>(object)?.into()),
-            NAMESPACE => put(&mut self.namespaces, key, labels(serde_json::from_value(object)?)),
-            _ => put(&mut self.workspaces, key, labels(serde_json::from_value(object)?)),
+            CLAIM => put(&mut self.claims, key, Claim::read(object)),
+            CLASS => put(&mut self.classes, key, Class::read(object)),
+            NAMESPACE => put(&mut self.namespaces, key, object.labels()),
+            _ => put(&mut self.workspaces, key, object.labels()),
         }
-        Ok(())
     }
 }
 
+/// The objects that one decision may read, and those that it missed.
 pub struct Facts<'a> {
     state: &'a State,
     fetched: &'a Fetched,
-    pub wanted: Vec<Wanted>,
+    pub wanted: BTreeSet<Wanted>,
 }
 
 impl<'a> Facts<'a> {
     pub fn new(state: &'a State, fetched: &'a Fetched) -> Self {
-        Self { state, fetched, wanted: Vec::new() }
+        Self { state, fetched, wanted: BTreeSet::new() }
     }
 
-    fn find<V>(
-        &mut self,
-        kind: Kind,
-        key: &str,
-        cache: &'a Cache<V>,
-        fetched: &'a HashMap<Key, Arc<V>>,
-    ) -> Option<&'a V> {
-        let found = fetched.get(key).or_else(|| cache.get(key));
-        if found.is_none() && !self.wanted.iter().any(|wanted| wanted.0 == kind && wanted.1 == key) {
-            self.wanted.push(Wanted(kind, key.to_owned()));
+    fn find<V>(&mut self, kind: Kind, key: &str, cache: &'a Cache<V>, fetched: &'a Found<V>) -> Result<&'a V, Lack> {
+        match (fetched.get(key), cache.unreadable(key), cache.get(key)) {
+            (Some(Ok(value)), ..) => Ok(value),
+            (Some(Err(cause)), ..) | (None, Some(cause), _) => Err(Lack::Unreadable(cause.clone())),
+            (None, None, Some(value)) => Ok(value),
+            (None, None, None) => {
+                self.wanted.insert(Wanted(kind, key.to_owned()));
+                Err(Lack::Absent)
+            }
         }
-        found.map(Arc::as_ref)
     }
 
-    pub fn claim(&mut self, namespace: &str, name: &str) -> Option<&'a Claim> {
+    pub fn claim(&mut self, namespace: &str, name: &str) -> Result<&'a Claim, Lack> {
         self.find(CLAIM, &format!("{namespace}/{name}"), &self.state.claims, &self.fetched.claims)
     }
 
-    pub fn class(&mut self, name: &str) -> Option<&'a Class> {
+    pub fn class(&mut self, name: &str) -> Result<&'a Class, Lack> {
         self.find(CLASS, name, &self.state.classes, &self.fetched.classes)
     }
 
-    pub fn namespace(&mut self, name: &str) -> Option<&'a Labels> {
+    pub fn namespace(&mut self, name: &str) -> Result<&'a Labels, Lack> {
         self.find(NAMESPACE, name, &self.state.namespaces, &self.fetched.namespaces)
     }
 
-    pub fn workspace(&mut self, name: &str) -> Option<&'a Labels> {
+    pub fn workspace(&mut self, name: &str) -> Result<&'a Labels, Lack> {
         self.find(WORKSPACE, name, &self.state.workspaces, &self.fetched.workspaces)
     }
 
     /// The class that Kubernetes will give a new claim that names none: the newest default, then the first by name.
     pub fn default_class(&self) -> Option<&'a str> {
-        let classes = self.fetched.classes.iter().chain(self.state.classes.iter());
+        let fetched = self.fetched.classes.iter().filter_map(|(name, class)| Some((name, class.as_ref().ok()?)));
+        let classes = fetched.chain(self.state.classes.iter().map(|(name, class)| (name, &**class)));
         let defaults = classes.filter_map(|(name, class)| Some((std::cmp::Reverse(class.default_since?), &**name)));
         defaults.min().map(|(_, name)| name)
     }

@@ -16,9 +16,7 @@ use x509_parser::extensions::GeneralName;
 
 use crate::{
     lock,
-    serve::metrics::{
-        Gauge, {self},
-    },
+    serve::metrics::{self, Gauge},
 };
 
 #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but kube links it already and it is small")]

@@ -7,21 +7,17 @@ use std::{
 
 use base64::prelude::*;
 use k8s_openapi::jiff::Timestamp;
-use serde::de::IgnoredAny;
+use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::{
-    issuer::{
-        BUNDLE, Data, Need, Step, {self},
-    },
+    issuer::{self, BUNDLE, Data, Need, Step},
     pair::Served,
 };
 use crate::{
     cluster::{
-        api::{
-            Api, Error, {self},
-        },
+        api::{self, Api, Error},
         connection::Cluster,
         kind::Kind,
         queue::Queue,
@@ -37,6 +33,22 @@ const CONFIGURATION: Kind =
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct Certificate;
+
+#[derive(Deserialize)]
+struct Secret {
+    #[serde(skip)]
+    version: u64,
+    #[serde(default)]
+    data: Data,
+}
+
+#[derive(Deserialize)]
+struct Configuration {
+    #[serde(skip)]
+    version: u64,
+    #[serde(default)]
+    webhooks: Vec<Value>,
+}
 
 struct SecretStore {
     api: Api,
@@ -73,13 +85,15 @@ pub(super) fn spawn(cluster: &Cluster, configuration: &str, validity: Duration, 
 impl SecretStore {
     async fn reconcile(self: Arc<Self>) -> api::Result<()> {
         // Both are read live, the configuration first. A bundle is then never older than the version it replaces.
-        let Some(configuration) = self.api.get::<Value>(CONFIGURATION, &self.configuration).await? else {
+        let Some(configuration) = self.api.get(CONFIGURATION, &self.configuration).await? else {
             return Err(Error::Refused(format!(
                 "the MutatingWebhookConfiguration {} does not exist: apply the manifests, or give certificate files",
                 self.configuration
             )));
         };
-        let Some(secret) = self.api.get::<Value>(SECRET, &self.secret).await? else {
+        let configuration =
+            configuration.require(|object| Ok(Configuration { version: object.version(), ..object.fields()? }))?;
+        let Some(secret) = self.api.get(SECRET, &self.secret).await? else {
             self.api.ensure(SECRET, &self.secret).await.map_err(|error| match error {
                 Error::Stale(cause) => Error::Failed(format!("cannot make the Secret {}: {cause}", self.secret)),
                 other => other,
@@ -87,9 +101,9 @@ impl SecretStore {
             self.queue.add(Certificate);
             return Ok(());
         };
-        let clients: Vec<_> =
-            configuration["webhooks"].as_array().into_iter().flatten().map(|hook| &hook["clientConfig"]).collect();
-        let bundle = secret["data"][BUNDLE].as_str().unwrap_or_default();
+        let secret = secret.require(|object| Ok(Secret { version: object.version(), ..object.fields()? }))?;
+        let clients: Vec<_> = configuration.webhooks.iter().map(|hook| &hook["clientConfig"]).collect();
+        let bundle = secret.data.get(BUNDLE).map_or("", String::as_str);
         let published = clients.iter().all(|client| client["caBundle"] == bundle);
 
         let hosts: Vec<_> = clients.iter().filter_map(|client| host(client)).collect();
@@ -101,16 +115,15 @@ impl SecretStore {
                     (name.to_owned(), value.map(|text| BASE64_STANDARD.encode(text)))
                 };
                 let data: Value = changes.into_iter().map(encode).collect();
-                let patch =
-                    json!({"metadata": {"resourceVersion": secret["metadata"]["resourceVersion"]}, "data": data});
-                self.api.patch::<IgnoredAny>(SECRET, &self.secret, &patch).await?;
+                let patch = json!({"metadata": {"resourceVersion": secret.version.to_string()}, "data": data});
+                self.api.patch(SECRET, &self.secret, &patch).await?;
                 metrics::outcome("CertificateWritten");
                 self.queue.add(Certificate);
             }
             Step::Serve(pair, wait) => {
                 self.served.set(&pair);
                 if !published {
-                    self.publish(&configuration, clients.len(), bundle).await?;
+                    self.publish(&configuration, bundle).await?;
                     self.queue.add(Certificate);
                 }
                 drop(lock(&self.unready).take());
@@ -128,13 +141,13 @@ impl SecretStore {
         trusted.as_ref().map_or(0, |(_, since)| since.elapsed().as_secs().cast_signed())
     }
 
-    async fn publish(&self, configuration: &Value, hooks: usize, bundle: &str) -> api::Result<IgnoredAny> {
-        let version = &configuration["metadata"]["resourceVersion"];
+    async fn publish(&self, configuration: &Configuration, bundle: &str) -> api::Result<()> {
+        let version = configuration.version.to_string();
         let guard = json!({"op": "replace", "path": "/metadata/resourceVersion", "value": version});
         let set =
             |hook| json!({"op": "add", "path": format!("/webhooks/{hook}/clientConfig/caBundle"), "value": bundle});
-        let patch = std::iter::once(guard).chain((0..hooks).map(set)).collect();
-        self.api.patch(CONFIGURATION, &self.configuration, &patch).await
+        let patch = std::iter::once(guard).chain((0..configuration.webhooks.len()).map(set)).collect();
+        self.api.patch(CONFIGURATION, &self.configuration, &patch).await.map(drop)
     }
 }
 
@@ -146,8 +159,7 @@ fn host(client: &Value) -> Option<String> {
     Some(format!("{}.{}.svc", client["service"]["name"].as_str()?, client["service"]["namespace"].as_str()?))
 }
 
-fn decode(secret: &Value) -> Data {
-    let text = |value: &Value| String::from_utf8(BASE64_STANDARD.decode(value.as_str()?).ok()?).ok();
-    let entries = secret["data"].as_object().into_iter().flatten();
-    entries.filter_map(|(name, value)| Some((name.clone(), text(value)?))).collect()
+fn decode(secret: &Secret) -> Data {
+    let text = |value: &String| String::from_utf8(BASE64_STANDARD.decode(value).ok()?).ok();
+    secret.data.iter().filter_map(|(name, value)| Some((name.clone(), text(value)?))).collect()
 }

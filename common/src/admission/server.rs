@@ -21,9 +21,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     pair::{Served, provider},
-    review::{
-        Mutation, Mutator, {self},
-    },
+    review::{self, Mutation, Mutator},
 };
 use crate::{
     cluster::connection::Cluster,
@@ -115,7 +113,7 @@ impl<M: Mutator> Server<M> {
         let read = timeout(PATIENCE, self.read(request.into_body())).await;
         let read = read.unwrap_or(Err((StatusCode::REQUEST_TIMEOUT, "the body came too slowly".into())));
         let parse = |body: Bytes| {
-            review::read(&body, M::KIND)
+            review::read(&*self.mutator, &body, start)
                 .map_err(|cause| (StatusCode::BAD_REQUEST, format!("malformed review: {cause}")))
         };
         let (uid, request) = match read.and_then(parse) {

@@ -1,44 +1,38 @@
 //! Calls to the API server: each has a deadline, few are in flight, and only a leader writes.
 
-use std::{fmt, path::Path, sync::Arc, time::Duration};
+use std::{path::Path, sync::Arc, time::Duration};
 
 use anyhow::Context;
-use hyper::{Method, Request, header::CONTENT_TYPE};
+use http_body_util::{BodyExt, Limited};
+use hyper::{
+    Method, Request,
+    header::{CONTENT_TYPE, RETRY_AFTER},
+};
 use kube::{
     Client, Config,
+    client::Body,
     config::{KubeConfigOptions, Kubeconfig},
 };
-use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
-use tokio::{sync::Semaphore, time::Instant};
+use tokio::{
+    sync::{OwnedSemaphorePermit, Semaphore},
+    time::{Instant, timeout_at},
+};
 
-use super::kind::{Kind, Target, split};
-use crate::{cluster::leadership::Leadership, serve::metrics, values::text};
+pub use super::error::{Error, Result};
+use super::{
+    error::Failure,
+    kind::{Kind, Target, split},
+    leadership::Leadership,
+    object::{Object, Seen, Trimmed, Unreadable},
+    split::LARGEST_OBJECT,
+};
+use crate::{serve::metrics, values::text};
 
-#[derive(Debug, PartialEq)]
-pub enum Error {
-    /// A guard failed: the object is not, or no longer, as the caller saw it.
-    Stale(String),
-    /// Another replica leads.
-    Standby,
-    /// The API server understood, and said no.
-    Refused(String),
-    /// No answer, or a passing failure. A write may have landed all the same.
-    Failed(String),
-}
-
-impl fmt::Display for Error {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Standby => formatter.write_str("another replica leads"),
-            Self::Stale(cause) | Self::Refused(cause) | Self::Failed(cause) => formatter.write_str(cause),
-        }
-    }
-}
-
-impl std::error::Error for Error {}
-
-pub type Result<T> = std::result::Result<T, Error>;
+const JSON: &str = "application/json";
+const MERGE_PATCH: &str = "application/merge-patch+json";
+/// Replies over this size are read one at a time. Sixteen of the largest would not fit in a service's memory.
+const LARGE_REPLY: usize = 128 << 10;
 
 /// Finds the cluster in the usual way.
 pub async fn connect(kubeconfig: Option<&Path>) -> anyhow::Result<Client> {
@@ -57,18 +51,45 @@ pub async fn connect(kubeconfig: Option<&Path>) -> anyhow::Result<Client> {
 
 #[derive(Clone)]
 pub struct Api {
-    pub(crate) client: Client,
     pub(crate) timeout: Duration,
     pub(crate) leadership: Leadership,
+    client: Client,
     manager: &'static str,
-    permits: Arc<Semaphore>,
+    calls: Arc<Semaphore>,
+    large_replies: Arc<Semaphore>,
+}
+
+/// The object that a call returned. Drop it soon: a large one keeps other large ones waiting.
+pub struct Reply {
+    kind: Kind,
+    bytes: Vec<u8>,
+    _turn: Option<OwnedSemaphorePermit>,
+}
+
+impl Reply {
+    pub fn read<V>(self, trim: impl FnOnce(&Object) -> Trimmed<V>) -> Result<Seen<V>> {
+        let text = String::from_utf8_lossy(&self.bytes);
+        Ok(Object::parse(&text).map_err(Failure::garbled)?.seen(self.kind, trim))
+    }
+
+    /// For an object that the caller cannot do without.
+    pub(crate) fn require<V>(self, trim: impl FnOnce(&Object) -> std::result::Result<V, Unreadable>) -> Result<V> {
+        let text = String::from_utf8_lossy(&self.bytes);
+        Ok(Object::parse(&text).and_then(|object| trim(&object)).map_err(Failure::garbled)?)
+    }
 }
 
 impl Api {
     /// `manager` is the name that `managedFields` shows for this client's writes.
     pub fn new(client: Client, manager: &'static str, timeout: Duration, concurrency: u16) -> Self {
-        let permits = Arc::new(Semaphore::new(concurrency.into()));
-        Self { client, timeout, leadership: Leadership::unconditional(), manager, permits }
+        Self {
+            timeout,
+            leadership: Leadership::unconditional(),
+            client,
+            manager,
+            calls: Arc::new(Semaphore::new(concurrency.into())),
+            large_replies: Arc::new(Semaphore::new(1)),
+        }
     }
 
     /// The same client, for writes that every replica may make.
@@ -81,107 +102,108 @@ impl Api {
         self.leadership.deadline(self.timeout).map(drop).ok_or(Error::Standby)
     }
 
-    pub async fn get<T: DeserializeOwned>(&self, kind: Kind, key: &str) -> Result<Option<T>> {
+    pub async fn get(&self, kind: Kind, key: &str) -> Result<Option<Reply>> {
         // Tenants choose some of these names, and a name must not become another path or a query.
         let (namespace, name) = split(key);
         if !text::is_dns_subdomain(name) || !namespace.is_none_or(text::is_dns_label) {
             return Ok(None);
         }
-        match self.call(Method::GET, kind.path(key), None).await {
+        match self.call(Method::GET, kind, kind.path(key), None).await {
             Err(Error::Stale(_)) => Ok(None),
             other => other.map(Some),
         }
     }
 
-    /// Every object of a kind that has few, or nothing if its CRD is missing.
-    pub async fn list(&self, kind: Kind) -> Result<Vec<Value>> {
-        match self.call::<Value>(Method::GET, kind.path(""), None).await {
-            Err(Error::Stale(_)) => Ok(Vec::new()),
-            other => Ok(other?["items"].as_array().cloned().unwrap_or_default()),
-        }
-    }
-
-    pub async fn create<T: DeserializeOwned>(&self, kind: Kind, object: &Value) -> Result<T> {
+    pub async fn create(&self, kind: Kind, object: &Value) -> Result<Reply> {
         let collection = object["metadata"]["namespace"].as_str().map(|namespace| format!("{namespace}/"));
-        let path = kind.path(&collection.unwrap_or_default());
-        self.call(Method::POST, path, Some(("application/json", object))).await
+        self.call(Method::POST, kind, kind.path(&collection.unwrap_or_default()), Some((JSON, object))).await
     }
 
     /// Sends a JSON patch if `patch` is an array, and a merge patch otherwise.
-    pub async fn patch<T: DeserializeOwned>(&self, kind: Kind, key: &str, patch: &Value) -> Result<T> {
-        let media = if patch.is_array() { "application/json-patch+json" } else { MERGE };
-        self.call(Method::PATCH, kind.path(key), Some((media, patch))).await
+    pub async fn patch(&self, kind: Kind, key: &str, patch: &Value) -> Result<Reply> {
+        let media = if patch.is_array() { "application/json-patch+json" } else { MERGE_PATCH };
+        self.call(Method::PATCH, kind, kind.path(key), Some((media, patch))).await
     }
 
-    pub async fn patch_status<T: DeserializeOwned>(&self, kind: Kind, key: &str, patch: &Value) -> Result<T> {
-        self.call(Method::PATCH, kind.path(key) + "/status", Some((MERGE, patch))).await
+    pub async fn patch_status(&self, kind: Kind, key: &str, patch: &Value) -> Result<Reply> {
+        self.call(Method::PATCH, kind, kind.path(key) + "/status", Some((MERGE_PATCH, patch))).await
     }
 
     /// Makes an empty object unless it exists. Unlike a plain create, RBAC can limit this to one name.
-    pub(crate) async fn ensure(&self, kind: Kind, key: &str) -> Result<IgnoredAny> {
+    pub(crate) async fn ensure(&self, kind: Kind, key: &str) -> Result<Reply> {
         let object = json!({"apiVersion": kind.api_version, "kind": kind.name, "metadata": {"name": split(key).1}});
-        self.call(Method::PATCH, kind.path(key), Some(("application/apply-patch+yaml", &object))).await
+        self.call(Method::PATCH, kind, kind.path(key), Some(("application/apply-patch+yaml", &object))).await
     }
 
     /// Deletes exactly the version of the object that the caller decided on.
-    pub async fn delete(&self, target: &Target) -> Result<IgnoredAny> {
-        let options = json!({"preconditions": {"uid": target.uid, "resourceVersion": target.version.to_string()}});
-        self.call(Method::DELETE, target.kind.path(&target.key), Some(("application/json", &options))).await
+    pub async fn delete(&self, Target { kind, key, uid, version }: &Target) -> Result<()> {
+        let options = json!({"preconditions": {"uid": uid, "resourceVersion": version.to_string()}});
+        self.call(Method::DELETE, *kind, kind.path(key), Some((JSON, &options))).await.map(drop)
     }
 
-    async fn call<T: DeserializeOwned>(&self, method: Method, path: String, body: Option<(&str, &Value)>) -> Result<T> {
-        let verb = method.to_string();
-        let reply = self.send(method, &path, body).await;
-        match &reply {
-            Ok(_) => metrics::api_call(verb, "ok"),
-            Err(Error::Standby) => {}
-            Err(Error::Stale(_)) => metrics::api_call(verb, "stale"),
-            Err(Error::Refused(_)) => metrics::api_call(verb, "refused"),
-            Err(Error::Failed(_)) => metrics::api_call(verb, "failed"),
-        }
-        serde_json::from_str(&reply?).map_err(|error| Error::Failed(format!("unreadable reply from {path}: {error}")))
-    }
-
-    async fn send(&self, method: Method, path: &str, body: Option<(&str, &Value)>) -> Result<String> {
-        let _permit = self.permits.acquire().await;
-        // A write ends with the Lease, so that it is over before another replica may start.
-        let deadline = match method {
-            Method::GET => Instant::now() + self.timeout,
-            _ => self.leadership.deadline(self.timeout).ok_or(Error::Standby)?,
-        };
-        let request = Request::builder().method(method);
+    async fn call(&self, method: Method, kind: Kind, path: String, body: Option<(&str, &Value)>) -> Result<Reply> {
+        let request = Request::builder().method(&method);
         let request = match body {
             Some((media, body)) => request
                 .uri(format!("{path}?fieldManager={}", self.manager))
                 .header(CONTENT_TYPE, media)
                 .body(body.to_string().into_bytes()),
-            None => request.uri(path).body(Vec::new()),
+            None => request.uri(&path).body(Vec::new()),
         };
         let request = request.map_err(|error| Error::Refused(format!("{path}: {error}")))?;
-        match tokio::time::timeout_at(deadline, self.client.request_text(request)).await {
-            Ok(reply) => reply.map_err(classify),
-            Err(_) => Err(Error::Failed(format!("the API server did not answer in time at {path}"))),
+        self.in_turn(method, async { self.receive(kind, self.send(request).await?).await }).await
+    }
+
+    /// Runs a call when fewer than the allowed number are in flight, gives it its deadline, and counts it.
+    pub(super) async fn in_turn<T>(
+        &self,
+        method: Method,
+        call: impl Future<Output = std::result::Result<T, Failure>>,
+    ) -> Result<T> {
+        let _turn = self.calls.acquire().await;
+        // A write ends with the Lease, so that it is over before another replica may start.
+        let deadline = match method {
+            Method::GET => Instant::now() + self.timeout,
+            _ => self.leadership.deadline(self.timeout).ok_or(Error::Standby)?,
+        };
+        let result =
+            timeout_at(deadline, call).await.unwrap_or_else(|_| Err(Failure::timed_out())).map_err(Error::from);
+        let outcome = match &result {
+            Ok(_) => "ok",
+            Err(Error::Stale(_)) => "stale",
+            Err(Error::Refused(_)) => "refused",
+            Err(_) => "failed",
+        };
+        metrics::api_call(method.to_string(), outcome);
+        result
+    }
+
+    /// The body of a successful response, not yet read.
+    pub(super) async fn send(&self, request: Request<Vec<u8>>) -> std::result::Result<Body, Failure> {
+        let response = self.client.send(request.map(Body::from)).await.map_err(Failure::unreachable)?;
+        let (head, body) = response.into_parts();
+        if head.status.is_success() {
+            return Ok(body);
         }
+        let retry_after = head.headers.get(RETRY_AFTER).and_then(|seconds| seconds.to_str().ok()?.parse().ok());
+        let body = match Limited::new(body, LARGE_REPLY).collect().await {
+            Ok(body) => body.to_bytes(),
+            Err(error) => format!("with a message that cannot be read: {error}").into(),
+        };
+        Err(Failure::from_response(head.status.as_u16(), retry_after, &String::from_utf8_lossy(&body)))
     }
-}
 
-const MERGE: &str = "application/merge-patch+json";
-
-fn classify(error: kube::Error) -> Error {
-    let kube::Error::Api(status) = error else {
-        return Error::Failed(format!("cannot reach the API server: {:#}", anyhow::Error::from(error)));
-    };
-    let no_causes = status.details.as_ref().is_none_or(|details| details.causes.is_empty());
-    match status.code {
-        404 | 409 => Error::Stale(status.message),
-        // That is how a failed `test` in a JSON patch is reported. Validation lists its causes.
-        422 if no_causes && !status.message.contains("denied") => Error::Stale(status.message),
-        400 | 403 | 422 => Error::Refused(status.message),
-        _ => Error::Failed(status.message),
+    async fn receive(&self, kind: Kind, mut body: Body) -> std::result::Result<Reply, Failure> {
+        let (mut bytes, mut turn) = (Vec::new(), None);
+        while let Some(frame) = body.frame().await {
+            bytes.extend_from_slice(&frame.map_err(Failure::unreachable)?.into_data().unwrap_or_default());
+            if bytes.len() > LARGEST_OBJECT {
+                return Err(Failure::garbled("an object is over 16 MiB"));
+            }
+            if bytes.len() > LARGE_REPLY && turn.is_none() {
+                turn = self.large_replies.clone().acquire_owned().await.ok();
+            }
+        }
+        Ok(Reply { kind, bytes, _turn: turn })
     }
-}
-
-/// Pauses that double from 25 ms up to a limit, with jitter so that replicas drift apart.
-pub(crate) fn backoff(failures: u32, limit: Duration) -> Duration {
-    (Duration::from_millis(25) * 2_u32.pow(failures.min(20))).min(limit).mul_f64(0.75 + fastrand::f64() / 4.0)
 }

@@ -5,29 +5,50 @@ use std::{
     sync::Arc,
 };
 
-use kube::{Resource, core::ObjectMeta, runtime::watcher::Event};
+use super::{
+    kind::Key,
+    object::{Seen, Unreadable},
+};
 
-use super::kind::Key;
-
-pub fn key(meta: &ObjectMeta) -> Key {
-    let name = meta.name.as_deref().unwrap_or_default();
-    meta.namespace.as_ref().map_or_else(|| name.into(), |namespace| format!("{namespace}/{name}").into())
+/// News for a cache: from its watch, or from a call that the service made.
+pub enum Update<V> {
+    ListBegins,
+    Listed(Seen<V>),
+    /// The list showed the cluster at this version.
+    ListEnds {
+        version: u64,
+    },
+    Changed(Seen<V>),
+    /// With the object's last state.
+    Deleted(Seen<V>),
+    /// The reply to a read or a write.
+    Replied(Seen<V>),
+    /// A read found no such object.
+    Missing(Key),
 }
 
-/// The resourceVersion. Versions of one kind rise with every write.
-pub fn version(meta: &ObjectMeta) -> u64 {
-    meta.resource_version.as_deref().and_then(|version| version.parse().ok()).unwrap_or_default()
-}
-
-/// The creation time, in seconds since 1970.
-pub fn created(meta: &ObjectMeta) -> i64 {
-    meta.creation_timestamp.as_ref().map_or(0, |time| time.0.as_second())
+impl<V> Update<V> {
+    pub fn seen_mut(&mut self) -> Option<&mut Seen<V>> {
+        match self {
+            Self::Listed(seen) | Self::Changed(seen) | Self::Deleted(seen) | Self::Replied(seen) => Some(seen),
+            Self::ListBegins | Self::ListEnds { .. } | Self::Missing(_) => None,
+        }
+    }
 }
 
 pub struct Change<V> {
     pub key: Key,
     pub old: Option<Arc<V>>,
     pub new: Option<Arc<V>>,
+    /// The object has turned unreadable, or readable again.
+    readability_changed: bool,
+}
+
+impl<V: PartialEq> Change<V> {
+    /// Whether anything that decisions read has changed.
+    pub fn is_news(&self) -> bool {
+        self.old != self.new || self.readability_changed
+    }
 }
 
 impl<V> Change<V> {
@@ -38,89 +59,127 @@ impl<V> Change<V> {
 }
 
 struct Entry<V> {
-    value: Arc<V>,
+    /// The last value that could be read.
+    value: Option<Arc<V>>,
     version: u64,
     /// The list during which this entry was last confirmed.
     list: u32,
 }
 
 /// Holds one copy of each value, also while the kind is listed again.
+///
+/// An object that cannot be read is not gone: it keeps the value that it had, if any. Ask [`Cache::unreadable`]
+/// before acting on a value, or on the lack of one.
 pub struct Cache<V> {
     entries: BTreeMap<Key, Entry<V>>,
+    unreadable: BTreeMap<Key, Unreadable>,
     list: u32,
-    /// The newest version that the watch has delivered.
-    watched: u64,
+    /// The version up to which the watch has told everything, or `None` during a list.
+    watched: Option<u64>,
 }
 
 impl<V> Default for Cache<V> {
     fn default() -> Self {
-        Self { entries: BTreeMap::new(), list: 0, watched: 0 }
+        Self { entries: BTreeMap::new(), unreadable: BTreeMap::new(), list: 0, watched: None }
     }
 }
 
 impl<V> Cache<V> {
     pub fn get(&self, key: &str) -> Option<&Arc<V>> {
-        self.entries.get(key).map(|entry| &entry.value)
+        self.entries.get(key)?.value.as_ref()
     }
 
     pub fn version(&self, key: &str) -> Option<u64> {
         self.entries.get(key).map(|entry| entry.version)
     }
 
+    pub fn unreadable(&self, key: &str) -> Option<&Unreadable> {
+        self.unreadable.get(key)
+    }
+
     /// In the order of the keys.
     pub fn iter(&self) -> impl Iterator<Item = (&Key, &Arc<V>)> {
-        self.entries.iter().map(|(key, entry)| (key, &entry.value))
+        self.entries.iter().filter_map(|(key, entry)| Some((key, entry.value.as_ref()?)))
     }
 
-    pub fn in_namespace(&self, namespace: &str) -> impl Iterator<Item = (&Key, &Arc<V>)> + use<'_, V> {
+    pub fn keys_in(&self, namespace: &str) -> impl Iterator<Item = &Key> + use<'_, V> {
         // "0" follows "/" in ASCII.
         let range = Key::from(format!("{namespace}/"))..Key::from(format!("{namespace}0"));
-        self.entries.range(range).map(|(key, entry)| (key, &entry.value))
+        self.entries.range(range).map(|(key, _)| key)
     }
 
-    /// Takes in a watch event. `trim` keeps what decisions read, or returns `None` for an object of no interest.
-    pub fn apply<K: Resource>(&mut self, event: Event<K>, trim: impl FnOnce(K) -> Option<V>) -> Vec<Change<V>> {
-        let deleted = matches!(event, Event::Delete(_));
-        match event {
-            Event::Init => {
+    pub fn apply(&mut self, update: Update<V>) -> Vec<Change<V>> {
+        match update {
+            Update::ListBegins => {
                 self.list += 1;
-                self.watched = 0;
+                self.watched = None;
                 Vec::new()
             }
-            Event::InitApply(object) => self.put(object, trim).into_iter().collect(),
+            // A list is the truth whatever its versions are. After a restore of etcd they are lower than ours.
+            Update::Listed(seen) => self.put(seen).into_iter().collect(),
             // A list reports no deletions: what it did not confirm is gone.
-            Event::InitDone => {
-                let gone = self.entries.extract_if(.., |_, entry| entry.list != self.list);
-                gone.map(|(key, entry)| Change { key, old: Some(entry.value), new: None }).collect()
+            Update::ListEnds { version } => {
+                self.watched = Some(version);
+                let gone = self.entries.iter().filter(|(_, entry)| entry.list != self.list);
+                let gone: Vec<_> = gone.map(|(key, _)| key.clone()).collect();
+                gone.iter().filter_map(|key| self.forget(key)).collect()
             }
-            Event::Apply(object) | Event::Delete(object) => {
-                let key = key(object.meta());
-                self.watched = version(object.meta());
-                if self.version(&key).is_some_and(|known| known > self.watched) {
-                    return Vec::new();
-                }
-                let last = self.put(object, trim);
-                last.into_iter().chain(deleted.then(|| self.forget(&key)).flatten()).collect()
-            }
+            Update::Changed(seen) => self.follow_watch(seen, false),
+            Update::Deleted(seen) => self.follow_watch(seen, true),
+            Update::Replied(seen) => self.learn(seen).into_iter().collect(),
+            Update::Missing(key) => self.forget(&key).into_iter().collect(),
         }
     }
 
-    /// Takes in the reply to a read or a write, unless the watch has brought that version or a later one.
-    pub fn learn<K: Resource>(&mut self, object: K, trim: impl FnOnce(K) -> Option<V>) -> Option<Change<V>> {
-        let known = self.version(&key(object.meta())).unwrap_or_default().max(self.watched);
-        (version(object.meta()) > known).then(|| self.put(object, trim)).flatten()
+    fn follow_watch(&mut self, seen: Seen<V>, is_deleted: bool) -> Vec<Change<V>> {
+        let (key, version) = (seen.target.key.clone(), seen.target.version);
+        self.watched = Some(version);
+        // A reply has overtaken the watch.
+        if self.version(&key).is_some_and(|known| known > version) {
+            return Vec::new();
+        }
+        let mut changes: Vec<_> = self.put(seen).into_iter().collect();
+        if is_deleted {
+            changes.extend(self.forget(&key));
+        }
+        changes
     }
 
-    pub fn forget(&mut self, key: &str) -> Option<Change<V>> {
-        self.entries.remove_entry(key).map(|(key, entry)| Change { key, old: Some(entry.value), new: None })
+    /// A reply counts only if the watch has yet to reach its version. If the watch is past it, the object may have
+    /// been deleted since, and nothing would ever take it out of the cache again. During a list that is not known.
+    fn learn(&mut self, seen: Seen<V>) -> Option<Change<V>> {
+        let known = self.watched?.max(self.version(&seen.target.key).unwrap_or_default());
+        if seen.target.version > known { self.put(seen) } else { None }
     }
 
-    fn put<K: Resource>(&mut self, object: K, trim: impl FnOnce(K) -> Option<V>) -> Option<Change<V>> {
-        let (key, version) = (key(object.meta()), version(object.meta()));
-        let Some(value) = trim(object).map(Arc::new) else { return self.forget(&key) };
-        let key = self.entries.get_key_value(&key).map_or(key, |(shared, _)| shared.clone());
-        let old = self.entries.insert(key.clone(), Entry { value: value.clone(), version, list: self.list });
-        Some(Change { key, old: old.map(|entry| entry.value), new: Some(value) })
+    fn forget(&mut self, key: &str) -> Option<Change<V>> {
+        let readability_changed = self.unreadable.remove(key).is_some();
+        self.entries.remove_entry(key).map(|(key, entry)| Change {
+            key,
+            old: entry.value,
+            new: None,
+            readability_changed,
+        })
+    }
+
+    fn put(&mut self, Seen { target, value }: Seen<V>) -> Option<Change<V>> {
+        // Indexes hold the key too, and share the one that is here.
+        let key = self.entries.get_key_value(&target.key).map_or(target.key, |(shared, _)| shared.clone());
+        let old = self.get(&key).cloned();
+        let readability_changed = self.unreadable.contains_key(&key) != value.is_err();
+        let new = match value {
+            Ok(None) => return self.forget(&key),
+            Ok(Some(value)) => {
+                self.unreadable.remove(&key);
+                Some(Arc::new(value))
+            }
+            Err(cause) => {
+                self.unreadable.insert(key.clone(), cause);
+                old.clone()
+            }
+        };
+        self.entries.insert(key.clone(), Entry { value: new.clone(), version: target.version, list: self.list });
+        Some(Change { key, old, new, readability_changed })
     }
 }
 
@@ -148,44 +207,71 @@ impl Index {
 
 #[cfg(test)]
 mod tests {
-    use k8s_openapi::api::core::v1::Namespace;
+    use super::{Update::*, *};
+    use crate::cluster::kind::{NAMESPACE, Target};
 
-    use super::*;
-
-    fn object(name: &str, version: u64) -> Namespace {
-        let metadata =
-            ObjectMeta { name: Some(name.into()), resource_version: Some(version.to_string()), ..Default::default() };
-        Namespace { metadata, ..Default::default() }
+    fn seen(name: &str, version: u64) -> Seen<u64> {
+        Seen {
+            target: Target { kind: NAMESPACE, key: name.into(), uid: name.into(), version },
+            value: Ok(Some(version)),
+        }
     }
 
-    fn feed(cache: &mut Cache<()>, events: impl IntoIterator<Item = Event<Namespace>>) -> Vec<Change<()>> {
-        events.into_iter().flat_map(|event| cache.apply(event, |_| Some(()))).collect()
+    /// The cache after an empty list and `updates`, and the keys that were reported as gone.
+    fn feed(updates: impl IntoIterator<Item = Update<u64>>) -> (Cache<u64>, Vec<Key>) {
+        let mut cache = Cache::default();
+        let updates = [ListBegins, ListEnds { version: 0 }].into_iter().chain(updates);
+        let changes: Vec<_> = updates.flat_map(|update| cache.apply(update)).collect();
+        let gone = changes.into_iter().filter(|change| change.old.is_some() && change.new.is_none());
+        (cache, gone.map(|change| change.key).collect())
     }
 
     #[test]
-    fn a_second_list_reports_what_vanished() {
-        let mut cache = Cache::default();
-        feed(&mut cache, [Event::Apply(object("a", 1)), Event::Apply(object("b", 2))]);
-        let changes = feed(&mut cache, [Event::Init, Event::InitApply(object("b", 2)), Event::InitDone]);
-        let gone: Vec<_> = changes.iter().filter(|change| change.new.is_none()).map(|change| &*change.key).collect();
-        assert_eq!(gone, ["a"]);
-        assert_eq!(cache.version("b"), Some(2));
+    fn a_second_list_reports_what_vanished_and_may_go_back_in_time() {
+        let (cache, gone) = feed([
+            Changed(seen("a", 8)),
+            Changed(seen("b", 9)),
+            ListBegins,
+            Listed(seen("b", 2)),
+            ListEnds { version: 3 },
+        ]);
+        assert_eq!((gone, cache.version("b")), (vec!["a".into()], Some(2)));
     }
 
     #[test]
     fn a_slow_watch_does_not_undo_a_reply() {
-        let mut cache = Cache::default();
-        cache.learn(object("a", 5), |_| Some(()));
-        feed(&mut cache, [Event::Apply(object("a", 3)), Event::Delete(object("a", 4))]);
+        let (cache, _) = feed([Replied(seen("a", 5)), Changed(seen("a", 3)), Deleted(seen("a", 4))]);
         assert_eq!(cache.version("a"), Some(5));
     }
 
     #[test]
     fn a_slow_reply_does_not_bring_back_a_deleted_object() {
-        let mut cache = Cache::default();
-        feed(&mut cache, [Event::Apply(object("a", 3)), Event::Delete(object("a", 4))]);
-        cache.learn(object("a", 3), |_| Some(()));
-        assert_eq!(cache.version("a"), None);
+        let late = || Replied(seen("a", 3));
+        for updates in [
+            [Changed(seen("a", 3)), Deleted(seen("a", 4)), late()],
+            [ListBegins, late(), ListEnds { version: 4 }],
+            [ListBegins, ListEnds { version: 4 }, late()],
+        ] {
+            assert_eq!(feed(updates).0.version("a"), None);
+        }
+    }
+
+    #[test]
+    fn an_unreadable_object_is_not_taken_for_deleted() {
+        let unreadable = |name| Seen { value: Err(Unreadable("why".into())), ..seen(name, 2) };
+        let (mut cache, gone) = feed([
+            Changed(seen("a", 1)),
+            ListBegins,
+            Listed(unreadable("a")),
+            Listed(unreadable("b")),
+            ListEnds { version: 2 },
+        ]);
+        assert_eq!((gone.len(), cache.get("a"), cache.get("b")), (0, Some(&Arc::new(1)), None));
+        assert!(cache.unreadable("a").is_some() && cache.unreadable("b").is_some());
+
+        cache.apply(Changed(seen("a", 3)));
+        cache.apply(Deleted(unreadable("b")));
+        assert_eq!((cache.unreadable("a"), cache.unreadable("b")), (None, None));
     }
 
     #[test]
@@ -195,6 +281,7 @@ mod tests {
             key: "key".into(),
             old: old.map(Arc::new),
             new: Some(Arc::new(new)),
+            readability_changed: false,
         };
         index.update(&change(None, "a"), |term| [Key::from(*term)]);
         assert!(index.update(&change(Some("a"), "ab"), |term| [Key::from(*term)]));

@@ -1,24 +1,16 @@
 //! Custom resources that administrators write, and the `Ready` condition that tells them how it was understood.
 
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
-use kube::core::DynamicObject;
 use schemars::JsonSchema;
-use serde::{
-    Deserialize, Serialize,
-    de::{DeserializeOwned, IgnoredAny},
-};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use crate::{
-    cluster::{
-        api::{
-            Api, {self},
-        },
-        cache,
-        kind::Kind,
-    },
-    values::text,
+use super::{
+    api::{self, Api},
+    kind::{Kind, Target},
+    object::Object,
 };
+use crate::values::text;
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default)]
@@ -38,35 +30,24 @@ pub struct Condition {
 }
 
 /// Where a custom resource's status stands.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Reported {
-    version: u64,
-    generation: i64,
+    pub target: Target,
+    pub generation: i64,
     status: Value,
 }
 
-/// Reads the spec apart from the rest, so that one unreadable object cannot fail a whole list.
-pub fn read<Spec: DeserializeOwned>(mut object: DynamicObject) -> (Result<Spec, String>, Reported) {
-    let mut part = |name| object.data.get_mut(name).map(Value::take).filter(|part| !part.is_null());
-    let spec = serde_json::from_value(part("spec").unwrap_or_else(|| json!({})));
-    let reported = Reported {
-        status: part("status").unwrap_or_default(),
-        version: cache::version(&object.metadata),
-        generation: object.metadata.generation.unwrap_or_default(),
-    };
-    (spec.map_err(|error| format!("the spec is unreadable: {error}")), reported)
+/// A spec that cannot be read is one more problem for the status to show.
+pub fn read<Spec: Default + DeserializeOwned>(object: &Object, kind: Kind) -> (Result<Spec, String>, Reported) {
+    let status = object.status().unwrap_or_default();
+    let reported = Reported { target: object.target(kind), generation: object.generation(), status };
+    (object.spec().map_err(|cause| cause.0), reported)
 }
 
 impl Reported {
     /// Makes the status show `problem`, or none, beside the `fields` of its kind. Writes only a change.
-    pub async fn show(
-        &self,
-        api: &Api,
-        kind: Kind,
-        name: &str,
-        problem: Option<&str>,
-        fields: Value,
-    ) -> api::Result<()> {
+    pub async fn show(&self, api: &Api, problem: Option<&str>, fields: Value) -> api::Result<()> {
+        let Target { kind, key: name, version, .. } = &self.target;
         let (ready, reason) = if problem.is_some() { ("False", "Invalid") } else { ("True", "Valid") };
         let before = &self.status["conditions"][0];
         let same = before["status"] == ready;
@@ -80,10 +61,10 @@ impl Reported {
             "lastTransitionTime": if same { before["lastTransitionTime"].clone() } else { json!(Time(Timestamp::now())) },
         }]);
         if status != self.status {
-            let patch = json!({"metadata": {"resourceVersion": self.version.to_string()}, "status": status});
-            api.patch_status::<IgnoredAny>(kind, name, &patch).await?;
+            let patch = json!({"metadata": {"resourceVersion": version.to_string()}, "status": status});
+            api.patch_status(*kind, name, &patch).await?;
             if let Some(problem) = problem {
-                tracing::warn!(kind = kind.name, object = name, "{problem}");
+                tracing::warn!(kind = kind.name, object = &**name, "{problem}");
             }
         }
         Ok(())

@@ -7,9 +7,7 @@ use tokio::{task::JoinHandle, time::timeout};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::{
-    api::{
-        Api, {self},
-    },
+    api::{self, Api},
     elector::Elector,
     events::Events,
 };
@@ -64,7 +62,8 @@ impl Cluster {
         }
         metrics::leader(campaign.is_none());
 
-        let (events, delivery) = Events::new(api.clone(), identity.reporter);
+        // Watches report unreadable objects before any replica leads. Two that send the same Event make one.
+        let (events, delivery) = Events::new(api.without_election(), identity.reporter);
         let cluster = Self {
             api,
             events,

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use k8s_openapi::{api::coordination::v1::Lease, apimachinery::pkg::apis::meta::v1::MicroTime, jiff::Timestamp};
+use k8s_openapi::{apimachinery::pkg::apis::meta::v1::MicroTime, jiff::Timestamp};
+use serde::Deserialize;
 use serde_json::json;
 use tokio::{
     sync::watch,
@@ -13,9 +14,7 @@ use tokio_util::sync::CancellationToken;
 use super::leadership::Leadership;
 use crate::{
     cluster::{
-        api::{
-            Api, Error, {self},
-        },
+        api::{self, Api, Error},
         kind,
         kind::Kind,
     },
@@ -24,6 +23,16 @@ use crate::{
 
 const LEASE: Kind = Kind::new("coordination.k8s.io/v1", "Lease", "leases");
 
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct LeaseSpec {
+    #[serde(skip)]
+    version: u64,
+    holder_identity: String,
+    lease_duration_seconds: u32,
+    lease_transitions: i32,
+}
+
 pub(crate) struct Elector {
     api: Api,
     key: String,
@@ -31,7 +40,7 @@ pub(crate) struct Elector {
     duration: Duration,
     until: watch::Sender<Instant>,
     /// The Lease's last version, and when this replica first saw it.
-    seen: Option<(Option<String>, Instant)>,
+    seen: Option<(u64, Instant)>,
 }
 
 impl Elector {
@@ -60,11 +69,15 @@ impl Elector {
     async fn campaign(&mut self) {
         let mut led = false;
         loop {
+            let mut least_pause = Duration::ZERO;
             match self.acquire().await {
                 Ok(()) => {}
                 // Another replica was quicker.
                 Err(Error::Stale(_)) if self.seen.is_some() => {}
-                Err(error) => tracing::warn!("cannot take or renew the Lease {}: {error}", self.key),
+                Err(error) => {
+                    tracing::warn!("cannot take or renew the Lease {}: {error}", self.key);
+                    least_pause = error.retry_after();
+                }
             }
             let leads = *self.until.borrow() > Instant::now();
             if leads != led {
@@ -73,35 +86,34 @@ impl Elector {
             led = leads;
             metrics::leader(leads);
             // A standby looks often, so that a released Lease is taken at once.
-            sleep(if leads { self.duration / 5 } else { (self.duration / 5).min(Duration::from_secs(1)) }).await;
+            let pause = if leads { self.duration / 5 } else { (self.duration / 5).min(Duration::from_secs(1)) };
+            sleep(pause.max(least_pause)).await;
         }
     }
 
+    async fn read(&self) -> api::Result<Option<LeaseSpec>> {
+        let Some(reply) = self.api.get(LEASE, &self.key).await? else { return Ok(None) };
+        reply.require(|object| Ok(Some(LeaseSpec { version: object.version(), ..object.spec()? })))
+    }
+
     async fn acquire(&mut self) -> api::Result<()> {
-        let lease: Option<Lease> = self.api.get(LEASE, &self.key).await?;
+        let lease = self.read().await?;
         let start = Instant::now();
         let now = MicroTime(Timestamp::now());
         let seconds = self.duration.as_millis().div_ceil(1000);
         let mut spec = json!({"holderIdentity": self.identity, "leaseDurationSeconds": seconds, "renewTime": now});
-        if let Some(Lease { metadata, spec: held }) = lease {
-            let (version, held) = (metadata.resource_version, held.unwrap_or_default());
-            let since = self.seen.take().filter(|(seen, _)| *seen == version).map_or(start, |(_, since)| since);
-            self.seen = Some((version.clone(), since));
-            let holder = held.holder_identity.unwrap_or_default();
-            if holder != self.identity {
-                self.until.send_if_modified(|until| {
-                    *until = start;
-                    false
-                });
-                let lasts = Duration::from_secs(held.lease_duration_seconds.unwrap_or(0).unsigned_abs().into());
-                if !holder.is_empty() && since.elapsed() < lasts {
+        if let Some(lease) = lease {
+            let unchanged_for = self.unchanged_for(&lease);
+            if lease.holder_identity != self.identity {
+                self.stand_by();
+                let lasts = Duration::from_secs(lease.lease_duration_seconds.into());
+                if !lease.holder_identity.is_empty() && unchanged_for < lasts {
                     return Ok(());
                 }
                 spec["acquireTime"] = json!(now);
-                spec["leaseTransitions"] = json!(held.lease_transitions.unwrap_or(0).saturating_add(1));
+                spec["leaseTransitions"] = json!(lease.lease_transitions.saturating_add(1));
             }
-            let patch = json!({"metadata": {"resourceVersion": version}, "spec": spec});
-            self.api.patch::<Lease>(LEASE, &self.key, &patch).await?;
+            self.update(&lease, &spec).await?;
         } else {
             // Whoever held a Lease that was deleted may still believe that it leads.
             if self.seen.as_ref().is_some_and(|(_, since)| since.elapsed() < self.duration) {
@@ -109,21 +121,38 @@ impl Elector {
             }
             let (namespace, name) = kind::split(&self.key);
             spec["acquireTime"] = json!(now);
-            let lease = json!({"metadata": {"namespace": namespace, "name": name}, "spec": spec});
-            self.api.create::<Lease>(LEASE, &lease).await?;
+            self.api.create(LEASE, &json!({"metadata": {"namespace": namespace, "name": name}, "spec": spec})).await?;
         }
         // The last third is the margin between this replica's last write and the next leader's first.
         self.until.send_replace(start + self.duration * 2 / 3);
         Ok(())
     }
 
+    /// For how long this replica has seen the Lease at its present version.
+    fn unchanged_for(&mut self, lease: &LeaseSpec) -> Duration {
+        self.seen.take_if(|(version, _)| *version != lease.version);
+        self.seen.get_or_insert((lease.version, Instant::now())).1.elapsed()
+    }
+
+    /// Stops this replica's writes, without waking the work that waits for it to lead.
+    fn stand_by(&self) {
+        self.until.send_if_modified(|until| {
+            *until = Instant::now();
+            false
+        });
+    }
+
     async fn release(&self) -> api::Result<()> {
-        let Some(lease) = self.api.get::<Lease>(LEASE, &self.key).await? else { return Ok(()) };
-        if lease.spec.and_then(|spec| spec.holder_identity).as_ref() == Some(&self.identity) {
-            let version = lease.metadata.resource_version;
-            let patch = json!({"metadata": {"resourceVersion": version}, "spec": {"holderIdentity": ""}});
-            self.api.patch::<Lease>(LEASE, &self.key, &patch).await?;
+        match self.read().await? {
+            Some(lease) if lease.holder_identity == self.identity => {
+                self.update(&lease, &json!({"holderIdentity": ""})).await
+            }
+            _ => Ok(()),
         }
-        Ok(())
+    }
+
+    async fn update(&self, lease: &LeaseSpec, spec: &serde_json::Value) -> api::Result<()> {
+        let patch = json!({"metadata": {"resourceVersion": lease.version.to_string()}, "spec": spec});
+        self.api.patch(LEASE, &self.key, &patch).await.map(drop)
     }
 }

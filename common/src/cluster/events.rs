@@ -1,28 +1,29 @@
 //! Events, sent one at a time in the background so that they never hold up the work they describe.
 
-use std::time::Duration;
+use std::{
+    collections::HashSet,
+    sync::{Arc, Mutex},
+    time::{Duration, Instant},
+};
 
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
-use serde::de::IgnoredAny;
 use serde_json::json;
 use tokio::sync::mpsc;
 
-use super::kind::Target;
-use crate::{
-    cluster::{
-        api::{
-            Api, Error, {self},
-        },
-        kind,
-        kind::Kind,
-    },
-    serve::metrics,
-    values::text,
+use super::{
+    api::{Api, Error},
+    error,
+    kind::{self, Kind, Target},
 };
+use crate::{lock, serve::metrics, values::text};
 
 const EVENT: Kind = Kind::new("v1", "Event", "events");
 const BACKLOG: usize = 20_000;
 const ATTEMPTS: u32 = 5;
+/// The API server's limit.
+const LONGEST_MESSAGE: usize = 1024;
+/// How long the API server keeps an Event, by default.
+const LIFE: Duration = Duration::from_hours(1);
 
 /// What an Event says.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,39 +35,62 @@ pub struct Note {
 
 impl Note {
     pub fn normal(reason: &'static str, message: impl Into<String>) -> Self {
-        Self { warning: false, reason, message: message.into() }
+        Self { warning: false, reason, message: text::shorten(&message.into(), LONGEST_MESSAGE) }
     }
 
     pub fn warning(reason: &'static str, message: impl Into<String>) -> Self {
-        Self { warning: true, reason, message: message.into() }
+        Self { warning: true, reason, message: text::shorten(&message.into(), LONGEST_MESSAGE) }
     }
 }
 
 struct Pending {
     subject: Target,
     note: Note,
-    occasion: u64,
+    /// Ends the Event's name. The API server takes only the first Event of a name.
+    suffix: String,
     time: Timestamp,
 }
 
 #[derive(Clone)]
-pub struct Events(mpsc::Sender<Option<Pending>>);
+pub struct Events {
+    backlog: mpsc::Sender<Option<Pending>>,
+    /// What `publish_lasting` has published, and since when it has been remembering.
+    lasting: Arc<Mutex<(HashSet<String>, Instant)>>,
+}
 
 impl Events {
     /// The future ends after [`Events::close`], once all that came before is sent.
     pub(crate) fn new(api: Api, reporter: &'static str) -> (Self, impl Future<Output = ()>) {
-        let (sender, mut receiver) = mpsc::channel(BACKLOG);
+        let (backlog, mut receiver) = mpsc::channel(BACKLOG);
         let deliver = async move {
             while let Some(Some(event)) = receiver.recv().await {
                 send(&api, reporter, event).await;
             }
         };
-        (Self(sender), deliver)
+        (Self { backlog, lasting: Arc::new(Mutex::new((HashSet::new(), Instant::now()))) }, deliver)
     }
 
     /// Logs and counts the note, and makes it an Event. The same note on the same `occasion` is the same Event,
     /// however often and by whichever replica it is published.
     pub fn publish(&self, subject: Target, note: Note, occasion: u64) {
+        let suffix = text::digest(&[&subject.uid, note.reason, &note.message, &occasion.to_string()]);
+        self.enqueue(subject, note, suffix);
+    }
+
+    /// For trouble that is met again at every try, perhaps in other words each time. One subject, reason and
+    /// `topic` get one Event, and another only when that has expired.
+    pub fn publish_lasting(&self, subject: Target, note: Note, topic: &str) {
+        let suffix = text::digest(&[&subject.uid, note.reason, topic]);
+        let (published, since) = &mut *lock(&self.lasting);
+        if since.elapsed() > LIFE {
+            (*published, *since) = (HashSet::new(), Instant::now());
+        }
+        if published.insert(suffix.clone()) {
+            self.enqueue(subject, note, suffix);
+        }
+    }
+
+    fn enqueue(&self, subject: Target, note: Note, suffix: String) {
         metrics::outcome(note.reason);
         let (kind, object) = (subject.kind.name, &*subject.key);
         if note.warning {
@@ -74,19 +98,18 @@ impl Events {
         } else {
             tracing::info!(kind, object, reason = note.reason, "{}", note.message);
         }
-        if self.0.try_send(Some(Pending { subject, note, occasion, time: Timestamp::now() })).is_err() {
+        if self.backlog.try_send(Some(Pending { subject, note, suffix, time: Timestamp::now() })).is_err() {
             metrics::outcome("EventDropped");
         }
     }
 
     pub(crate) async fn close(&self) {
-        let _ = self.0.send(None).await;
+        let _ = self.backlog.send(None).await;
     }
 }
 
-async fn send(api: &Api, reporter: &str, Pending { subject, note, occasion, time }: Pending) {
+async fn send(api: &Api, reporter: &str, Pending { subject, note, suffix, time }: Pending) {
     let (namespace, name) = kind::split(&subject.key);
-    let suffix = text::digest(&[&subject.uid, note.reason, &note.message, &occasion.to_string()]);
     let stem = name[..name.floor_char_boundary(200)].trim_end_matches(['.', '-']);
     let event = json!({
         "metadata": {"namespace": namespace.unwrap_or("default"), "name": format!("{stem}.{suffix}")},
@@ -96,16 +119,17 @@ async fn send(api: &Api, reporter: &str, Pending { subject, note, occasion, time
         },
         "type": if note.warning { "Warning" } else { "Normal" },
         "reason": note.reason,
-        "message": text::shorten(&note.message, 1024),
+        "message": note.message,
         "source": {"component": reporter},
         "reportingComponent": reporter,
         "firstTimestamp": Time(time), "lastTimestamp": Time(time), "count": 1,
     });
     for attempt in 1..=ATTEMPTS {
-        match api.create::<IgnoredAny>(EVENT, &event).await {
-            Ok(_) | Err(Error::Stale(_) | Error::Standby) => return,
-            Err(Error::Failed(_)) if attempt < ATTEMPTS => {
-                tokio::time::sleep(api::backoff(attempt, Duration::from_secs(1))).await;
+        match api.create(EVENT, &event).await.map(drop) {
+            Ok(()) | Err(Error::Stale(_)) => return,
+            Err(error @ (Error::Failed(_) | Error::Busy(..))) if attempt < ATTEMPTS => {
+                let pause = error::backoff(attempt, Duration::from_millis(25), Duration::from_secs(1));
+                tokio::time::sleep(pause.max(error.retry_after())).await;
             }
             Err(error) => {
                 metrics::outcome("EventDropped");

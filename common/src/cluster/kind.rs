@@ -2,12 +2,10 @@
 
 use std::sync::Arc;
 
-use kube::core::ApiResource;
-
 /// `name`, or `namespace/name`.
 pub type Key = Arc<str>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Kind {
     pub api_version: &'static str,
     pub name: &'static str,
@@ -23,15 +21,8 @@ impl Kind {
         Self { api_version, name, plural }
     }
 
-    pub(crate) fn resource(self) -> ApiResource {
-        let (group, version) = self.api_version.split_once('/').unwrap_or(("", self.api_version));
-        ApiResource {
-            group: group.into(),
-            version: version.into(),
-            api_version: self.api_version.into(),
-            kind: self.name.into(),
-            plural: self.plural.into(),
-        }
+    pub fn group(self) -> &'static str {
+        self.api_version.split_once('/').map_or("", |(group, _)| group)
     }
 
     /// The path of the object `key`, or of its collection if the name is empty.

@@ -5,6 +5,7 @@ use std::{
     fmt::Debug,
     hash::Hash,
     sync::{Arc, Mutex},
+    task::{Context, Poll, ready},
     time::Duration,
 };
 
@@ -12,17 +13,19 @@ use futures::{StreamExt, stream::FuturesUnordered};
 use tokio::{sync::Notify, time::Instant};
 use tokio_util::time::{DelayQueue, delay_queue};
 
+use super::error;
 use crate::{
     cluster::{
-        api::{
-            Error, {self},
-        },
+        api::{self, Error},
         connection::Cluster,
     },
     lock,
     serve::metrics,
 };
 
+const FIRST_PAUSE: Duration = Duration::from_millis(25);
+/// A refusal is somebody's decision, and does not pass in a moment.
+const PAUSE_AFTER_REFUSAL: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE: Duration = Duration::from_mins(1);
 /// Long waits are cut into pieces, so that they follow the wall clock.
 const LONGEST_WAIT: Duration = Duration::from_hours(1);
@@ -35,20 +38,33 @@ impl<K> Clone for Queue<K> {
     }
 }
 
+/// What a key's last failures mean for its next run.
+struct Setback {
+    failures: u32,
+    refusals: u32,
+    /// News about the key ends its pause, but no sooner than this. The news may be the echo of our own report of
+    /// the failure, which would start the next try at once, and so on without end.
+    not_before: Instant,
+}
+
 struct Keys<K> {
     order: VecDeque<K>,
     waiting: HashSet<K>,
     running: HashSet<K>,
     /// Keys that needed a write while another replica led.
     parked: HashSet<K>,
-    failures: HashMap<K, u32>,
+    setbacks: HashMap<K, Setback>,
     timers: DelayQueue<K>,
     timed: HashMap<K, delay_queue::Key>,
 }
 
 impl<K: Clone + Eq + Hash> Keys<K> {
     fn add(&mut self, key: K) {
-        if self.waiting.insert(key.clone()) && !self.running.contains(&key) {
+        let setback = self.setbacks.get(&key);
+        let pause = setback.map(|setback| setback.not_before.saturating_duration_since(Instant::now()));
+        if let Some(pause) = pause.filter(|pause| !pause.is_zero()) {
+            self.add_after(key, pause);
+        } else if self.waiting.insert(key.clone()) && !self.running.contains(&key) {
             self.order.push_back(key);
         }
     }
@@ -62,6 +78,14 @@ impl<K: Clone + Eq + Hash> Keys<K> {
         }
     }
 
+    fn poll_due(&mut self, context: &mut Context) -> Poll<Option<K>> {
+        let key = ready!(self.timers.poll_expired(context)).map(delay_queue::Expired::into_inner);
+        if let Some(key) = &key {
+            self.timed.remove(key);
+        }
+        Poll::Ready(key)
+    }
+
     fn take(&mut self) -> Option<K> {
         let key = self.order.pop_front()?;
         self.waiting.remove(&key);
@@ -72,18 +96,28 @@ impl<K: Clone + Eq + Hash> Keys<K> {
 
     fn finish(&mut self, key: K, result: &api::Result<()>) {
         self.running.remove(&key);
-        if self.waiting.contains(&key) {
-            self.order.push_back(key.clone());
-        }
-        let failures = self.failures.remove(&key).unwrap_or_default();
+        let has_news = self.waiting.remove(&key);
+        let before = self.setbacks.remove(&key);
         match result {
             Ok(()) => {}
-            Err(Error::Standby) => drop(self.parked.insert(key)),
-            Err(_) => {
-                self.failures.insert(key.clone(), failures + 1);
-                self.add_after(key, api::backoff(failures, LONGEST_PAUSE));
-            }
+            Err(Error::Standby) => drop(self.parked.insert(key.clone())),
+            Err(error) => self.back_off(key.clone(), error, before.as_ref()),
         }
+        if has_news {
+            self.add(key);
+        }
+    }
+
+    fn back_off(&mut self, key: K, error: &Error, before: Option<&Setback>) {
+        let (mut failures, mut refusals) = before.map_or((0, 0), |before| (before.failures, before.refusals));
+        let (count, first, least) = match error {
+            Error::Refused(_) => (&mut refusals, PAUSE_AFTER_REFUSAL, PAUSE_AFTER_REFUSAL),
+            _ => (&mut failures, FIRST_PAUSE, error.retry_after()),
+        };
+        let pause = error::backoff(*count, first, LONGEST_PAUSE).max(least);
+        *count += 1;
+        self.setbacks.insert(key.clone(), Setback { failures, refusals, not_before: Instant::now() + least });
+        self.add_after(key, pause);
     }
 }
 
@@ -94,7 +128,7 @@ impl<K> Default for Queue<K> {
             waiting: HashSet::new(),
             running: HashSet::new(),
             parked: HashSet::new(),
-            failures: HashMap::new(),
+            setbacks: HashMap::new(),
             timers: DelayQueue::new(),
             timed: HashMap::new(),
         };
@@ -152,19 +186,13 @@ impl<K: Clone + Debug + Eq + Hash + Send + 'static> Queue<K> {
                 Some((key, result, start)) = running.next() => {
                     metrics::reconciled(start.elapsed());
                     match &result {
-                        Err(Error::Refused(cause) | Error::Failed(cause)) => tracing::warn!("{key:?}: {cause}"),
+                        Err(Error::Refused(cause) | Error::Busy(cause, _) | Error::Failed(cause)) => tracing::warn!("{key:?}: {cause}"),
                         Err(error) => tracing::debug!("{key:?}: {error}"),
                         Ok(()) => {}
                     }
                     lock(keys).finish(key, &result);
                 }
-                Some(key) = std::future::poll_fn(|context| {
-                    let mut keys = lock(keys);
-                    keys.timers.poll_expired(context).map(|due| due.map(|due| {
-                        keys.timed.remove(due.get_ref());
-                        due.into_inner()
-                    }))
-                }) => lock(keys).add(key),
+                Some(key) = std::future::poll_fn(|context| lock(keys).poll_due(context)) => lock(keys).add(key),
                 () = leadership.renewed() => {
                     let mut keys = lock(keys);
                     for key in std::mem::take(&mut keys.parked) {
@@ -195,6 +223,23 @@ mod tests {
         assert_eq!(keys.take(), None);
         keys.finish("a", &Ok(()));
         assert_eq!((keys.take(), keys.take()), (Some("a"), None));
+    }
+
+    #[tokio::test]
+    async fn news_ends_a_pause_unless_the_api_server_refused_or_asked_for_it() {
+        for (error, runs_at_once) in [
+            (Error::Failed(String::new()), true),
+            (Error::Refused(String::new()), false),
+            (Error::Busy(String::new(), Duration::from_mins(1)), false),
+        ] {
+            let queue = Queue::default();
+            let mut keys = lock(&queue.0.0);
+            keys.add("a");
+            keys.take();
+            keys.add("a");
+            keys.finish("a", &Err(error));
+            assert_eq!((keys.take().is_some(), keys.timed.len()), (runs_at_once, 1));
+        }
     }
 
     #[tokio::test]

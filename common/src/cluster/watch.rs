@@ -1,165 +1,192 @@
-//! Watches that never give up, and that say what is missing.
+//! Watches that never give up, that notice when they have stopped working, and that say what is missing.
 
-use std::{fmt::Debug, time::Duration};
+use std::{convert::Infallible, time::Duration};
 
-use futures::StreamExt;
-pub use kube::runtime::watcher::Event;
-use kube::{
-    Resource,
-    core::{ApiResource, DynamicObject},
-    runtime::watcher::{
-        watcher, {self},
-    },
+use tokio::time::{Instant, sleep};
+
+use super::{
+    api::Api,
+    cache::Update,
+    connection::Cluster,
+    error::{self, Failure},
+    kind::Kind,
+    object::{Object, Seen, Trimmed},
+    query::{Happening, Query},
+    unreadable::UnreadableObjects,
 };
-use serde::de::DeserializeOwned;
-use tokio::time::{sleep, timeout};
-
-use crate::{
-    cluster::{
-        api::{self},
-        connection::Cluster,
-        kind,
-        kind::Kind,
-    },
-    serve::{metrics, readiness::Hold},
+use crate::serve::{
+    metrics::{self, Gauge},
+    readiness::Hold,
 };
 
-/// A page is held whole while it is trimmed, so its size sets the peak memory.
-const PAGE: u32 = 100;
-/// A connection that died silently is noticed soon after this many seconds.
-const RECONNECT: u32 = 60;
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 const LOOK_FOR_CRD: Duration = Duration::from_mins(1);
+/// The length of the watch that follows a failure.
+const TRIAL: Duration = Duration::from_secs(1);
+/// A watch that ends sooner than this, with no event, has not worked.
+const SHORTEST_LIFE: Duration = Duration::from_millis(500);
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Scope {
-    All,
-    /// Counts as empty for as long as the kind's CRD is not installed.
-    IfInstalled,
+type Trim<V> = Box<dyn Fn(&Object) -> Trimmed<V> + Send>;
+
+pub struct Watch<V> {
+    query: Query,
+    is_optional: bool,
+    trim: Trim<V>,
 }
 
-/// Lets one function watch both built-in and dynamic types.
-pub trait Described {
-    fn describe(kind: Kind) -> Self;
-}
-
-impl Described for () {
-    fn describe(_: Kind) {}
-}
-
-impl Described for ApiResource {
-    fn describe(kind: Kind) -> Self {
-        kind.resource()
+impl<V: 'static> Watch<V> {
+    /// `trim` keeps of each object what decisions read.
+    pub fn new(query: Query, trim: impl Fn(&Object) -> Trimmed<V> + Send + 'static) -> Self {
+        Self { query, is_optional: false, trim: Box::new(trim) }
     }
-}
 
-/// Passes every event to `handle`, in order. The service's caches count as full once each such watch has listed.
-pub fn spawn<K>(cluster: &Cluster, kind: Kind, scope: Scope, handle: impl FnMut(Event<K>) + Send + 'static)
-where
-    K: Resource<DynamicType: Described> + Clone + Debug + DeserializeOwned + Send + 'static,
-{
-    let objects = kube::Api::all_with(cluster.api.client.clone(), &Described::describe(kind));
-    let watch = Watch { kind, scope, config: config(), patience: cluster.api.timeout };
-    tokio::spawn(watch.follow(objects, Some(cluster.service.readiness.caches.hold()), handle));
+    /// The kind counts as empty for as long as its CRD is not installed.
+    pub fn if_installed(self) -> Self {
+        Self { is_optional: true, ..self }
+    }
+
+    /// Passes every update to `handle`, in order. The service's caches count as full once each watch has listed.
+    pub fn spawn(self, cluster: &Cluster, handle: impl FnMut(Update<V>) + Send + 'static) {
+        self.start(cluster, Some(cluster.service.readiness.caches.hold()), Box::new(handle));
+    }
+
+    fn start(self, cluster: &Cluster, unlisted: Option<Hold>, handle: Box<dyn FnMut(Update<V>) + Send>) {
+        let kind = self.query.kind;
+        let unreadable = UnreadableObjects::new(kind, cluster.events.clone());
+        let follower = Follower {
+            api: cluster.api.clone(),
+            query: self.query,
+            is_optional: self.is_optional,
+            receiver: Receiver { kind, trim: self.trim, handle, unreadable },
+            version: None,
+            failures: 0,
+            healthy: metrics::watch_healthy(kind.name),
+            unlisted,
+        };
+        tokio::spawn(follower.follow());
+    }
 }
 
 /// Calls `changed` whenever the one object `key` may have changed.
 pub(crate) fn notice(cluster: &Cluster, kind: Kind, key: &str, mut changed: impl FnMut() + Send + 'static) {
-    let client = cluster.api.client.clone();
-    let (namespace, name) = kind::split(key);
-    let objects: kube::Api<DynamicObject> = match namespace {
-        Some(namespace) => kube::Api::namespaced_with(client, namespace, &kind.resource()),
-        None => kube::Api::all_with(client, &kind.resource()),
-    };
-    let config = config().fields(&format!("metadata.name={name}"));
-    let watch = Watch { kind, scope: Scope::All, config, patience: cluster.api.timeout };
-    tokio::spawn(watch.follow(objects, None, move |_| changed()));
+    Watch::new(Query::one(kind, key), |_| Ok(Some(()))).start(cluster, None, Box::new(move |_| changed()));
 }
 
-fn config() -> watcher::Config {
-    watcher::Config::default().page_size(PAGE).timeout(RECONNECT)
-}
-
-struct Watch {
+/// Trims objects, and hands them to the service.
+struct Receiver<V> {
     kind: Kind,
-    scope: Scope,
-    config: watcher::Config,
-    patience: Duration,
+    trim: Trim<V>,
+    handle: Box<dyn FnMut(Update<V>) + Send>,
+    unreadable: UnreadableObjects,
 }
 
-impl Watch {
-    async fn follow<K>(self, objects: kube::Api<K>, mut unlisted: Option<Hold>, mut handle: impl FnMut(Event<K>))
-    where
-        K: Resource + Clone + Debug + DeserializeOwned + Send + 'static,
-    {
-        let healthy = metrics::watch_healthy(self.kind.name);
-        let start = || watcher(objects.clone(), self.config.clone()).boxed();
-        let (mut events, mut listing, mut failures) = (start(), true, 0);
+impl<V> Receiver<V> {
+    fn pass(&mut self, update: Update<V>) {
+        self.unreadable.note(&update);
+        (self.handle)(update);
+    }
+
+    fn pass_object(&mut self, update: fn(Seen<V>) -> Update<V>, object: &Object) {
+        self.pass(update(object.seen(self.kind, &self.trim)));
+    }
+}
+
+struct Follower<V> {
+    api: Api,
+    query: Query,
+    is_optional: bool,
+    receiver: Receiver<V>,
+    /// Up to which version everything has been passed on, if a watch can go on from there.
+    version: Option<u64>,
+    /// Since a watch last worked.
+    failures: u32,
+    healthy: Gauge,
+    unlisted: Option<Hold>,
+}
+
+impl<V> Follower<V> {
+    async fn follow(mut self) {
         loop {
-            // kube puts no deadline on a list, and says nothing when a watch has reconnected.
-            let next = if listing || failures > 0 {
-                timeout(self.patience, events.next()).await.ok().flatten()
-            } else {
-                events.next().await
-            };
-            let (code, cause) = match next {
-                Some(Ok(Event::Init)) => {
-                    listing = true;
-                    handle(Event::Init);
-                    continue;
-                }
-                Some(Err(error)) => explain(error),
-                None if listing => (504, "the API server did not answer in time".to_owned()),
-                progress => {
-                    if let Some(Ok(event)) = progress {
-                        listing &= !matches!(event, Event::InitDone);
-                        handle(event);
-                    }
-                    if !listing {
-                        failures = 0;
-                        healthy.set(1);
-                        drop(unlisted.take());
-                    }
-                    continue;
-                }
-            };
-            // Otherwise the watch resumes where it was, and misses nothing.
-            if matches!(code, 404 | 410 | 504) {
-                (events, listing) = (start(), true);
+            let Err(failure) = self.list_and_watch().await;
+            if matches!(failure.code, 404 | 410 | 504) {
+                self.version = None;
             }
-            if code == 404 && self.scope == Scope::IfInstalled {
-                handle(Event::Init);
-                handle(Event::InitDone);
-                healthy.set(1);
-                drop(unlisted.take());
+            if failure.code == 404 && self.is_optional {
+                self.receiver.pass(Update::ListBegins);
+                self.finish_list(0);
                 sleep(LOOK_FOR_CRD).await;
                 continue;
             }
-            healthy.set(0);
-            self.report(code, &cause);
-            sleep(api::backoff(failures + 2, LONGEST_PAUSE)).await;
-            failures += 1;
+            self.healthy.set(0);
+            self.report(&failure);
+            sleep(error::backoff(self.failures, FIRST_PAUSE, LONGEST_PAUSE).max(failure.retry_after())).await;
+            self.failures += 1;
         }
     }
 
-    fn report(&self, code: u16, cause: &str) {
-        let ApiResource { plural, group, .. } = self.kind.resource();
+    /// Every failure leads to a new list. While the API server was away, etcd may have been restored from a
+    /// snapshot. Versions then go back and are given out again, and a watch from one of ours misses events in silence.
+    async fn list_and_watch(&mut self) -> Result<Infallible, Failure> {
+        // A short watch comes first. It shows that watches work again, which a list would not. It also brings the
+        // last state of what was deleted meanwhile, which no list has.
+        if let Some(version) = self.version {
+            self.watch(version, TRIAL).await?;
+        }
+        let mut version = self.list().await?;
+        // Only a watch that ends on time shows that the API server does not hang, so each is kept short.
+        let length = (self.api.timeout * 5).clamp(2 * TRIAL, Duration::from_secs(50));
+        loop {
+            version = self.watch(version, length).await?;
+            // A load balancer, or a pause of this process, can hide that the API server was away.
+            if self.query.latest_version(&self.api).await? < version {
+                return Err(Failure::new(410, "versions have gone back, as after a restore of etcd"));
+            }
+            self.failures = 0;
+        }
+    }
+
+    async fn list(&mut self) -> Result<u64, Failure> {
+        self.receiver.pass(Update::ListBegins);
+        let version = self.query.list(&self.api, |object| self.receiver.pass_object(Update::Listed, object)).await?;
+        self.version = Some(version);
+        self.finish_list(version);
+        Ok(version)
+    }
+
+    fn finish_list(&mut self, version: u64) {
+        self.receiver.pass(Update::ListEnds { version });
+        self.healthy.set(1);
+        self.unlisted = None;
+    }
+
+    /// Returns the version that it got to.
+    async fn watch(&mut self, since: u64, length: Duration) -> Result<u64, Failure> {
+        let (start, mut reached) = (Instant::now(), since);
+        let receive = |happening, object: &Object| {
+            reached = object.version();
+            match happening {
+                Happening::Added | Happening::Modified => self.receiver.pass_object(Update::Changed, object),
+                Happening::Deleted => self.receiver.pass_object(Update::Deleted, object),
+                Happening::Bookmark | Happening::Error => {}
+            }
+        };
+        let result = self.query.watch(&self.api, since, length, receive).await;
+        self.version = Some(reached);
+        result?;
+        if reached == since && start.elapsed() < SHORTEST_LIFE {
+            return Err(Failure::new(0, "the watch ended at once"));
+        }
+        Ok(reached)
+    }
+
+    fn report(&self, Failure { code, message, .. }: &Failure) {
+        let (plural, group) = (self.query.kind.plural, self.query.kind.group());
         match code {
-            410 => tracing::info!("the watch of {plural} expired: listing again"),
+            410 => tracing::info!("the watch of {plural} expired: listing again: {message}"),
             404 => tracing::error!("the CRD {plural}.{group} is not installed: apply this service's overlay"),
-            403 => tracing::error!("no permission to list and watch {plural}: apply this service's overlay: {cause}"),
-            _ => tracing::warn!("cannot watch {plural}: {cause}"),
+            403 => tracing::error!("no permission to list and watch {plural}: apply this service's overlay: {message}"),
+            _ => tracing::warn!("cannot watch {plural}: {message}"),
         }
-    }
-}
-
-fn explain(error: watcher::Error) -> (u16, String) {
-    use watcher::Error::{InitialListFailed, WatchError, WatchFailed, WatchStartFailed};
-    match error {
-        InitialListFailed(kube::Error::Api(status))
-        | WatchStartFailed(kube::Error::Api(status))
-        | WatchFailed(kube::Error::Api(status))
-        | WatchError(status) => (status.code, status.message),
-        other => (0, other.to_string()),
     }
 }

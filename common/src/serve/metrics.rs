@@ -43,6 +43,9 @@ static API_CALLS: LazyLock<By<Counter>> =
     LazyLock::new(|| register("api_calls", "Calls to the API server other than watches", By::default()));
 static WATCHES: LazyLock<By<Gauge>> =
     LazyLock::new(|| register("watch_healthy", "1 while the watch of a kind works", By::default()));
+static UNREADABLE: LazyLock<By<Gauge>> = LazyLock::new(|| {
+    register("objects_unreadable", "Watched objects that are malformed or over a limit", By::default())
+});
 static RECONCILES: LazyLock<Histogram> =
     LazyLock::new(|| durations("reconcile_duration_seconds", "Time to plan and write for one object"));
 static ADMISSIONS: LazyLock<Histogram> =
@@ -59,6 +62,10 @@ pub(crate) fn api_call(method: String, result: &str) {
 
 pub(crate) fn watch_healthy(kind: &str) -> Gauge {
     WATCHES.get_or_create_owned(&vec![("kind", kind.into())])
+}
+
+pub(crate) fn objects_unreadable(kind: &str) -> Gauge {
+    UNREADABLE.get_or_create_owned(&vec![("kind", kind.into())])
 }
 
 pub(crate) fn reconciled(duration: Duration) {

@@ -5,33 +5,54 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::values::text::{
-    quote, {self},
-};
+use crate::values::text::{self, quote};
 
 pub type Map = BTreeMap<String, String>;
 
-/// Labels as a cache holds them: a map costs over 500 bytes, however few they are.
+/// Labels as a cache holds them, in one string. A map costs over 500 bytes however few they are, and 100 more for each.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Labels(Box<[(String, String)]>);
+pub struct Labels {
+    /// Each key followed by its value, in the order of the keys.
+    text: Box<str>,
+    /// For each label: where its key starts, where its value starts, and where that ends.
+    places: Box<[[usize; 3]]>,
+}
 
 impl Labels {
     pub fn get(&self, key: &str) -> Option<&str> {
-        self.iter().find(|(found, _)| *found == key).map(|(_, value)| value)
+        let index = self.places.binary_search_by_key(&key, |place| self.at(place).0).ok()?;
+        Some(self.at(&self.places[index]).1)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
+        self.places.iter().map(|place| self.at(place))
     }
 
     pub fn to_map(&self) -> Map {
-        self.0.iter().cloned().collect()
+        self.iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
+    }
+
+    /// The bytes of memory that they take.
+    pub fn size(&self) -> usize {
+        self.text.len() + size_of_val(&*self.places)
+    }
+
+    fn at(&self, &[key, value, end]: &[usize; 3]) -> (&str, &str) {
+        (&self.text[key..value], &self.text[value..end])
     }
 }
 
-impl From<Option<Map>> for Labels {
-    fn from(map: Option<Map>) -> Self {
-        Self(map.into_iter().flatten().collect())
+impl From<Map> for Labels {
+    fn from(map: Map) -> Self {
+        let mut text = String::with_capacity(map.iter().map(|(key, value)| key.len() + value.len()).sum());
+        let mut places = Vec::with_capacity(map.len());
+        for (key, value) in &map {
+            let start = text.len();
+            text.push_str(key);
+            text.push_str(value);
+            places.push([start, start + key.len(), text.len()]);
+        }
+        Self { text: text.into(), places: places.into() }
     }
 }
 
@@ -124,7 +145,8 @@ mod tests {
 
     #[test]
     fn requirements_match_as_in_kubernetes() {
-        let labels = Labels::from(Some(Map::from([("a".into(), "1".into())])));
+        let labels =
+            Labels::from(Map::from([("0".into(), "b".into()), ("a".into(), "1".into()), ("c".into(), "ä".into())]));
         for (requirement, matches) in [
             (requirement("a", In, &["1", "2"]), true),
             (requirement("b", In, &[""]), false),

@@ -1,18 +1,18 @@
 //! Quantities, which compare by value: `1Gi` equals `1024Mi`.
 
-use std::collections::BTreeMap;
+use serde::Deserialize;
 
-use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
-
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, Deserialize, PartialEq)]
 pub struct Size(pub Box<str>);
 
-impl Size {
-    /// The `storage` entry of a claim's requests or of a capacity.
-    pub fn of(resources: Option<BTreeMap<String, Quantity>>) -> Self {
-        Self(resources.and_then(|mut resources| resources.remove("storage")).unwrap_or_default().0.into())
-    }
+/// A claim's requests, or a capacity.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Storage {
+    pub storage: Size,
+}
 
+impl Size {
     pub fn exceeds(&self, other: &Self) -> bool {
         self.thousandths() > other.thousandths()
     }

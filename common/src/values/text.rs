@@ -12,6 +12,11 @@ pub fn shorten(text: &str, limit: usize) -> String {
     format!("{}...", &text[..text.floor_char_boundary(limit.saturating_sub(3))])
 }
 
+/// A reference to an object. One that is longer than any name is cut, and then names none.
+pub fn name(reference: &str) -> String {
+    shorten(reference, 253)
+}
+
 /// A user's value as a message shows it: short, on one line and in quotes.
 pub fn quote(value: &str) -> String {
     format!("{:?}", shorten(value, 120))

@@ -8,9 +8,7 @@ use e2e::{
     cluster::Cluster,
     local::{labels, local_volume},
     objects::{CLAIM, VOLUME, With, claim, class, example, init_containers, nfs_claim, pod},
-    tools::{
-        progress, {self},
-    },
+    tools::{self, progress},
 };
 use serde_json::{Value, json};
 

@@ -10,6 +10,7 @@ metadata:
   name: volume-init-webhook
 rules:
 - {apiGroups: [""], resources: [persistentvolumeclaims, namespaces], verbs: [get, list, watch]}
+- {apiGroups: [""], resources: [events], verbs: [create]}
 - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [get, list, watch]}
 - {apiGroups: [tenant.kubesphere.io], resources: [workspaces], verbs: [get, list, watch]}
 - {apiGroups: [storage.kubesphere.io], resources: [initializers], verbs: [list, watch]}

@@ -1,6 +1,6 @@
 //! The annotations of a claim that decisions read, in little memory.
 
-use common::values::labels::Map;
+use common::cluster::object::Annotations;
 
 use super::names;
 
@@ -18,8 +18,10 @@ const KEPT: [&str; 12] = [
     names::BOUND_EXPORT,
     names::WOKEN,
 ];
-/// No valid value is this long, and a tenant must not be able to fill our memory.
-const LONGEST_VALUE: usize = 8192;
+/// No valid value is over these limits, and a tenant must not be able to fill our memory.
+const LONGEST_VALUE: usize = 512;
+pub const LONGEST_TEXT: usize = 4096;
+const TEXTS: [&str; 4] = [names::PATH, names::MOUNT_OPTIONS, names::PROBLEM, names::BOUND_EXPORT];
 
 /// The values lie end to end in one string. With a string for each, they take twice the memory.
 #[derive(Debug)]
@@ -30,10 +32,14 @@ pub struct ClaimAnnotations {
 }
 
 impl ClaimAnnotations {
-    pub fn new(all: &Map) -> Self {
+    pub fn keeps(name: &str) -> bool {
+        KEPT.contains(&name)
+    }
+
+    pub fn new(all: &Annotations) -> Self {
         let mut values = String::new();
         let lengths = KEPT.map(|name| {
-            let value = limit(all.get(name)?);
+            let value = limit(name, all.get(name)?);
             values.push_str(&value);
             u16::try_from(value.len()).ok()
         });
@@ -49,9 +55,10 @@ impl ClaimAnnotations {
 }
 
 /// The mark makes a cut value invalid for every parser, so that its start is never taken for the whole.
-fn limit(value: &str) -> String {
-    if value.len() <= LONGEST_VALUE {
+fn limit(name: &str, value: &str) -> String {
+    let longest = if TEXTS.contains(&name) { LONGEST_TEXT } else { LONGEST_VALUE };
+    if value.len() <= longest {
         return value.to_owned();
     }
-    format!("{}\0(too long)", &value[..value.floor_char_boundary(LONGEST_VALUE)])
+    format!("{}\0(too long)", &value[..value.floor_char_boundary(100)])
 }

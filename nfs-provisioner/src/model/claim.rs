@@ -2,16 +2,44 @@
 
 use common::{
     cluster::{
-        cache::{self},
-        kind,
-        kind::{CLAIM, Key, Target},
-        lean::ClaimObject,
+        kind::{self, CLAIM, Key, Target},
+        object::{LARGEST_CLAIM_SPEC, Object, Trimmed},
     },
-    values::{labels::Selector, quantity::Size},
+    values::{
+        labels::{Labels, Selector},
+        quantity::{Size, Storage},
+        text,
+    },
 };
+use serde::Deserialize;
+use serde_json::value::RawValue;
 
-use super::annotations::ClaimAnnotations;
-use crate::model::names;
+use super::{annotations::ClaimAnnotations, names};
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    storage_class_name: Option<String>,
+    volume_name: Option<String>,
+    access_modes: Option<Vec<String>>,
+    volume_mode: Option<String>,
+    volume_attributes_class_name: Option<String>,
+    resources: Resources,
+    selector: Option<Box<RawValue>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Resources {
+    requests: Storage,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Status {
+    phase: String,
+    capacity: Storage,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Phase {
@@ -37,41 +65,50 @@ pub struct Claim {
     pub has_attributes_class: bool,
     pub request: Size,
     pub capacity: Size,
-    pub selector: Option<Box<Selector>>,
+    /// As text, which can be twenty times smaller than what it holds.
+    selector: Option<Box<RawValue>>,
     annotations: ClaimAnnotations,
+    /// How many more bytes of annotations the API server would take.
+    pub annotation_room: usize,
 }
 
 impl Claim {
-    pub fn new(claim: ClaimObject, before: Option<&Self>) -> Self {
-        let ClaimObject { mut metadata, spec, status, .. } = claim;
-        let (spec, status) = (spec.unwrap_or_default(), status.unwrap_or_default());
-        let mut annotations = metadata.annotations.take().unwrap_or_default();
-        let (key, version) = (cache::key(&metadata), cache::version(&metadata));
-        let uid: Box<str> = metadata.uid.take().unwrap_or_default().into();
-        let phase = match status.phase.as_deref() {
-            Some("Lost") => Phase::Lost,
+    pub fn trim(object: &Object) -> Trimmed<Self> {
+        let (spec, status): (Spec, Status) = (object.spec_within(LARGEST_CLAIM_SPEC)?, object.status()?);
+        let annotations = object.annotations(|name| {
+            ClaimAnnotations::keeps(name) || [names::BIND_COMPLETED, names::BETA_CLASS].contains(&name)
+        })?;
+        let phase = match status.phase.as_str() {
+            "Lost" => Phase::Lost,
             // Kubernetes itself goes by this annotation. The phase follows a moment later.
-            _ if annotations.contains_key(names::BIND_COMPLETED) => Phase::Bound,
+            _ if annotations.get(names::BIND_COMPLETED).is_some() => Phase::Bound,
             _ => Phase::Waiting,
         };
-        let selector = spec.selector.filter(|_| phase != Phase::Bound);
-        Self {
-            birth: before.filter(|before| before.uid == uid).map_or((cache::created(&metadata), version), |b| b.birth),
-            deleting: metadata.deletion_timestamp.is_some(),
-            class: annotations.remove(names::BETA_CLASS).or(spec.storage_class_name).unwrap_or_default().into(),
-            volume: spec.volume_name.filter(|name| !name.is_empty()).map(Key::from),
+        let class = annotations.get(names::BETA_CLASS).or(spec.storage_class_name.as_deref()).unwrap_or_default();
+        Ok(Some(Self {
+            key: object.key(),
+            uid: object.uid().into(),
+            version: object.version(),
+            birth: (object.created(), object.version()),
+            deleting: object.is_deleting(),
+            phase,
+            class: text::name(class).into(),
+            volume: spec.volume_name.filter(|name| !name.is_empty()).map(|name| text::name(&name).into()),
             modes: Modes::new(spec.access_modes),
             block: spec.volume_mode.as_deref() == Some("Block"),
             has_attributes_class: spec.volume_attributes_class_name.is_some_and(|name| !name.is_empty()),
-            request: Size::of(spec.resources.and_then(|resources| resources.requests)),
-            capacity: Size::of(status.capacity),
-            selector: selector.and_then(|selector| serde_json::from_value(serde_json::json!(selector)).ok()),
+            request: spec.resources.requests.storage,
+            capacity: status.capacity.storage,
+            selector: spec.selector.filter(|_| phase != Phase::Bound),
             annotations: ClaimAnnotations::new(&annotations),
-            key,
-            uid,
-            version,
-            phase,
-        }
+            annotation_room: annotations.room(),
+        }))
+    }
+
+    /// Whether the claim's selector, if it has one, takes a PV with these labels.
+    pub fn selects(&self, labels: &Labels) -> bool {
+        let Some(selector) = &self.selector else { return true };
+        serde_json::from_str::<Selector>(selector.get()).is_ok_and(|selector| selector.matches(labels))
     }
 
     pub fn annotation(&self, name: &str) -> Option<&str> {

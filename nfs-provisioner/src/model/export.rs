@@ -2,9 +2,7 @@
 
 use std::{fmt, net::IpAddr};
 
-use common::values::text::{
-    quote, {self},
-};
+use common::values::text::{self, quote};
 
 use crate::model::problem::{
     Flaw,

@@ -1,9 +1,10 @@
 //! Claims, PVs, exports and policies, parsed into types that hold only what decisions read.
 
-mod annotations;
+pub mod annotations;
 pub mod claim;
 pub mod export;
 pub mod names;
+pub mod namespace;
 pub mod options;
 pub mod policy;
 pub mod problem;

@@ -4,20 +4,17 @@ use std::net::IpAddr;
 
 use common::{
     cluster::{
-        condition::{
-            Reported, Status, {self},
-        },
+        condition::{self, Reported, Status},
         kind::Kind,
+        object::Object,
     },
     values::{
         labels::{Labels, Selector},
-        text::{
-            quote, {self},
-        },
+        text::{self, quote},
     },
 };
 use ipnet::IpNet;
-use kube::{CustomResource, core::DynamicObject};
+use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -29,7 +26,7 @@ use crate::model::{
 pub const POLICY: Kind = Kind::new("pvkit.dev/v1alpha1", "NfsExportPolicy", "nfsexportpolicies");
 
 /// Lets namespaces claim NFS exports.
-#[derive(Clone, CustomResource, Debug, Deserialize, JsonSchema, Serialize)]
+#[derive(Clone, CustomResource, Debug, Default, Deserialize, JsonSchema, Serialize)]
 #[kube(group = "pvkit.dev", version = "v1alpha1", kind = "NfsExportPolicy", status = "Status")]
 #[kube(doc = "Lets namespaces claim NFS exports. Once one exists, every new claim needs a grant.")]
 #[kube(printcolumn = r#"{"name":"Servers","type":"string","jsonPath":".spec.exports[*].server"}"#)]
@@ -63,9 +60,10 @@ pub struct ExportPolicy {
     pub reported: Reported,
 }
 
-impl From<DynamicObject> for ExportPolicy {
-    fn from(object: DynamicObject) -> Self {
-        let (spec, reported) = condition::read(object);
+impl ExportPolicy {
+    /// A policy that cannot be read is one that grants nothing. It must never keep the grant that it had.
+    pub fn new(object: &Object) -> Self {
+        let (spec, reported) = condition::read(object, POLICY);
         Self { grant: spec.and_then(Grant::new), reported }
     }
 }

@@ -8,7 +8,7 @@ use crate::model::{
     claim::{Claim, Phase},
     export::{Export, Path, Server},
     names::{
-        BOUND_EXPORT, ENABLED, HAND_OVER, MOUNT_OPTIONS, PATH, READ_ONLY, RECLAIM_POLICY, RETAIN_FOR, SERVER, {self},
+        self, BOUND_EXPORT, ENABLED, HAND_OVER, MOUNT_OPTIONS, PATH, READ_ONLY, RECLAIM_POLICY, RETAIN_FOR, SERVER,
     },
     options,
     problem::Reason::{Impossible, Unreadable, Unsafe},

@@ -1,26 +1,19 @@
 //! A PV, trimmed to what decisions read.
 
-use std::collections::BTreeMap;
-
 use common::{
     cluster::{
-        cache::{self},
-        kind::{Key, Target, VOLUME},
-        lean::Lean,
+        kind::{self, Key, Target, VOLUME},
+        object::{self, Annotations, Object, Trimmed, Unreadable},
     },
     values::{
         labels::{Labels, Map},
-        quantity::Size,
+        quantity::{Size, Storage},
         text,
     },
 };
-use k8s_openapi::{
-    api::core::v1::{NFSVolumeSource, ObjectReference, PersistentVolumeStatus},
-    apimachinery::pkg::api::resource::Quantity,
-};
 use serde::{Deserialize, Serialize};
 
-use crate::model::{
+use super::{
     claim::Modes,
     export::{Export, Path, Server},
     names,
@@ -64,7 +57,7 @@ pub struct Owner {
 
 impl Owner {
     pub fn namespace(&self) -> &str {
-        common::cluster::kind::split(&self.claim).0.unwrap_or_default()
+        kind::split(&self.claim).0.unwrap_or_default()
     }
 }
 
@@ -97,6 +90,7 @@ pub struct Managed {
 pub struct Source {
     pub server: Box<str>,
     pub path: Box<str>,
+    #[serde(default)]
     pub read_only: bool,
 }
 
@@ -154,77 +148,98 @@ impl Managed {
     }
 }
 
-pub type VolumeObject = Lean<Spec, PersistentVolumeStatus>;
-
-/// The whole spec has room for every kind of storage, and is costly to parse and to move.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Spec {
-    nfs: Option<NFSVolumeSource>,
-    claim_ref: Option<ObjectReference>,
-    capacity: Option<BTreeMap<String, Quantity>>,
+/// The whole spec has room for every kind of storage, and is costly to parse.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    nfs: Option<Source>,
+    claim_ref: Option<ClaimRef>,
+    capacity: Storage,
     access_modes: Option<Vec<String>>,
-    mount_options: Option<Vec<String>>,
-    volume_mode: Option<String>,
-    storage_class_name: Option<String>,
-    persistent_volume_reclaim_policy: Option<String>,
+    mount_options: Vec<String>,
+    volume_mode: String,
+    storage_class_name: Box<str>,
+    persistent_volume_reclaim_policy: String,
 }
 
-impl From<VolumeObject> for Volume {
-    fn from(VolumeObject { mut metadata, spec, status, .. }: VolumeObject) -> Self {
-        let (spec, status) = (spec.unwrap_or_default(), status.unwrap_or_default());
-        let mut annotations = metadata.annotations.take().unwrap_or_default();
-        let mut take =
-            |name: &str| annotations.remove(name).map(|value| Box::<str>::from(value.trim())).filter(|v| !v.is_empty());
-        let mut is_set = |name| take(name).and_then(|value| text::boolean(&value)).unwrap_or(false);
-        let (enabled, reclaimable) = (is_set(names::ENABLED), is_set(names::RECLAIMABLE));
-        let source = spec.nfs.filter(|_| enabled).map(|nfs| Source {
-            server: nfs.server.into(),
-            path: nfs.path.into(),
-            read_only: nfs.read_only.unwrap_or(false),
-        });
-        let managed = (source.is_some() || reclaimable).then(|| Managed {
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ClaimRef {
+    namespace: String,
+    name: String,
+    uid: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    phase: String,
+    last_phase_transition_time: Option<String>,
+}
+
+/// An annotation without surrounding white space, unless that leaves nothing.
+fn value(annotations: &Annotations, name: &str) -> Option<Box<str>> {
+    annotations.get(name).map(str::trim).filter(|value| !value.is_empty()).map(Box::from)
+}
+
+impl Managed {
+    /// `None` for a PV that is neither ours nor reclaimable.
+    fn new(object: &Object, spec: Spec, status: &Status) -> Result<Option<Self>, Unreadable> {
+        let annotations = object.annotations(|name| {
+            name.starts_with("pvkit.dev/") || [names::ENABLED, names::BETA_CLASS].contains(&name)
+        })?;
+        let is_set = |name| annotations.get(name).and_then(text::boolean) == Some(true);
+        let (source, reclaimable) = (spec.nfs.filter(|_| is_set(names::ENABLED)), is_set(names::RECLAIMABLE));
+        if source.is_none() && !reclaimable {
+            return Ok(None);
+        }
+        Ok(Some(Self {
             source,
             reclaimable,
-            created: cache::created(&metadata),
-            since: status.last_phase_transition_time.map(|time| time.0.as_second()),
-            class: take(names::BETA_CLASS).or(spec.storage_class_name.map(Box::from)).unwrap_or_default(),
-            capacity: Size::of(spec.capacity),
+            created: object.created(),
+            since: status.last_phase_transition_time.as_deref().and_then(object::seconds),
+            class: value(&annotations, names::BETA_CLASS).unwrap_or(spec.storage_class_name),
+            capacity: spec.capacity.storage,
             modes: Modes::new(spec.access_modes),
-            block: spec.volume_mode.as_deref() == Some("Block"),
-            labels: metadata.labels.take().filter(|_| reclaimable).into(),
-            options: spec.mount_options.unwrap_or_default().into(),
-            tenant: take(names::TENANT),
-            hand_over: take(names::HAND_OVER),
-            retain_for: take(names::RETAIN_FOR),
-            applied: take(names::APPLIED),
-            previous: take(names::PREVIOUS).and_then(|json| serde_json::from_str(&json).ok()),
-        });
-        Self {
-            name: cache::key(&metadata),
-            version: cache::version(&metadata),
-            deleting: metadata.deletion_timestamp.is_some(),
-            uid: metadata.uid.unwrap_or_default().into(),
-            phase: match status.phase.as_deref() {
-                Some("Bound") => Phase::Bound,
-                Some("Released" | "Failed") => Phase::Released,
-                _ => Phase::Free,
-            },
-            policy: match spec.persistent_volume_reclaim_policy.as_deref() {
-                Some("Delete") => ReclaimPolicy::Delete,
-                Some("Recycle") => ReclaimPolicy::Recycle,
-                _ => ReclaimPolicy::Retain,
-            },
-            owner: spec.claim_ref.map(|claim| Owner {
-                claim: format!("{}/{}", claim.namespace.unwrap_or_default(), claim.name.unwrap_or_default()).into(),
-                uid: claim.uid.unwrap_or_default().into(),
-            }),
-            managed: managed.map(Box::new),
-        }
+            block: spec.volume_mode == "Block",
+            labels: if reclaimable { object.labels()? } else { Labels::default() },
+            options: spec.mount_options.into(),
+            tenant: value(&annotations, names::TENANT),
+            hand_over: value(&annotations, names::HAND_OVER),
+            retain_for: value(&annotations, names::RETAIN_FOR),
+            applied: value(&annotations, names::APPLIED),
+            previous: annotations.get(names::PREVIOUS).and_then(|json| serde_json::from_str(json).ok()),
+        }))
     }
 }
 
 impl Volume {
+    pub fn trim(object: &Object) -> Trimmed<Self> {
+        let (spec, status): (Spec, Status) = (object.spec()?, object.status()?);
+        let owner = spec.claim_ref.as_ref().map(|claim| Owner {
+            claim: format!("{}/{}", text::name(&claim.namespace), text::name(&claim.name)).into(),
+            uid: text::name(&claim.uid).into(),
+        });
+        Ok(Some(Self {
+            name: object.key(),
+            uid: object.uid().into(),
+            version: object.version(),
+            deleting: object.is_deleting(),
+            phase: match status.phase.as_str() {
+                "Bound" => Phase::Bound,
+                "Released" | "Failed" => Phase::Released,
+                _ => Phase::Free,
+            },
+            policy: match spec.persistent_volume_reclaim_policy.as_str() {
+                "Delete" => ReclaimPolicy::Delete,
+                "Recycle" => ReclaimPolicy::Recycle,
+                _ => ReclaimPolicy::Retain,
+            },
+            owner,
+            managed: Managed::new(object, spec, &status)?.map(Box::new),
+        }))
+    }
+
     pub fn target(&self) -> Target {
         Target { kind: VOLUME, key: self.name.clone(), uid: self.uid.clone(), version: self.version }
     }

@@ -5,9 +5,7 @@ use common::cluster::events::Note;
 use super::{ClaimPlanner, PolicyMode};
 use crate::model::{
     export::Export,
-    names::{
-        CLASS, PATH, READ_ONLY, SERVER, {self},
-    },
+    names::{self, CLASS, PATH, READ_ONLY, SERVER},
     options,
     problem::Reason::{
         NotGranted, OptionConflict, TooManyReleased, Unsafe, Unsupported, WouldNotBeGranted, WrongClass,

@@ -10,9 +10,7 @@ use super::{
 };
 use crate::model::{
     claim,
-    names::{
-        BOUND_EXPORT, CLASS, HAND_OVER, PATH, READ_ONLY, RECLAIM_POLICY, SERVER, {self},
-    },
+    names::{self, BOUND_EXPORT, CLASS, HAND_OVER, PATH, READ_ONLY, RECLAIM_POLICY, SERVER},
     problem::Reason::{BoundElsewhere, ExportChanged, HandOverRefused, Unsafe},
     request,
     volume::{Applied, Phase, ReclaimPolicy, Source, Volume},

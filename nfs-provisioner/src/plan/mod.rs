@@ -13,20 +13,30 @@ mod write;
 use std::{collections::BTreeSet, time::Duration};
 
 use clap::{Args, ValueEnum};
-use common::cluster::{
-    events::Note,
-    kind::{self, CLAIM, Key, Kind, NAMESPACE, Target, VOLUME},
+use common::{
+    cluster::{
+        events::Note,
+        kind::{self, CLAIM, Key, Kind, NAMESPACE, Target, VOLUME},
+        object::Unreadable,
+    },
+    values::text,
 };
 
+use self::write::NewVolume;
 pub use self::write::{ClaimChange, Write};
 use crate::{
     model::{
+        annotations::LONGEST_TEXT,
         claim::{Claim, Phase},
-        names, problem,
+        names,
+        namespace::Namespace,
+        policy::POLICY,
+        problem,
         problem::Reason,
+        request,
         volume::{Managed, Volume},
     },
-    state::{Namespace, State, Work},
+    state::{State, Work},
 };
 
 #[derive(Args, Clone, Copy, Debug)]
@@ -55,7 +65,7 @@ pub struct Plan {
     /// The write's guard covers only the object that it changes. If it also rests on others, it must wait until
     /// a live look has confirmed those: see [`Planner::premises`].
     pub needs_look: bool,
-    /// Published once the write has landed: on the claim, and on the PV.
+    /// Published on the claim and on the PV, once the write, if there is one, has landed.
     pub claim_notes: Vec<Note>,
     pub volume_notes: Vec<Note>,
     /// When to plan again even if nothing changes.
@@ -83,21 +93,34 @@ impl Plan {
     /// annotation goes into the same write.
     fn report(claim: &Claim, mut problems: Vec<Note>, other: Option<(&'static str, Option<String>)>) -> Self {
         let lines: Vec<_> = problems.iter().map(problem::line).collect();
-        let mut annotations = vec![(names::PROBLEM, (!lines.is_empty()).then(|| lines.join("\n")))];
+        let mut annotations =
+            vec![(names::PROBLEM, (!lines.is_empty()).then(|| text::shorten(&lines.join("\n"), LONGEST_TEXT)))];
         annotations.extend(other);
         let known = claim.annotation(names::PROBLEM).unwrap_or_default();
         problems.retain(|new| !known.lines().any(|line| line == problem::line(new)));
         Self::annotate(claim, annotations).telling(problems)
     }
 
-    /// Sets annotations on the claim, unless it has them. `None` removes one.
+    /// Sets annotations on the claim, unless it has them or has no room for them. `None` removes one.
     fn annotate(claim: &Claim, mut annotations: Vec<(&'static str, Option<String>)>) -> Self {
         annotations.retain(|(name, value)| claim.annotation(name) != value.as_deref());
-        if annotations.is_empty() {
+        let size = |name: &str, value: Option<&str>| value.map_or(0, |value| name.len() + value.len());
+        let needed: usize = annotations.iter().map(|(name, value)| size(name, value.as_deref())).sum();
+        let freed: usize = annotations.iter().map(|(name, _)| size(name, claim.annotation(name))).sum();
+        if annotations.is_empty() || needed > claim.annotation_room + freed {
             return Self::default();
         }
         Self::of(Write::UpdateClaim(claim.target(), ClaimChange::Annotate(annotations)))
     }
+}
+
+const REFUSED: &str = " was refused by the API server:";
+
+/// What tells one problem from another. An admission policy may put its refusal in other words each time, so its
+/// words do not count, and the first ones stand.
+pub fn topic(problem: &Note) -> &str {
+    let end = problem.message.find(REFUSED).map_or(problem.message.len(), |start| start + REFUSED.len());
+    &problem.message[..end]
 }
 
 /// Everything that a decision may read.
@@ -133,7 +156,13 @@ impl<'a> ManagedVolume<'a> {
 impl Planner<'_> {
     pub fn plan_claim(self, key: &str) -> Plan {
         let Some(claim) = self.state.claims.get(key) else { return Plan::default() };
+        if let Some(cause) = self.state.namespaces.unreadable(claim.namespace()) {
+            return Self::plan_unreadable_namespace(claim, cause);
+        }
         let Some(namespace) = self.state.namespaces.get(claim.namespace()) else { return Plan::default() };
+        if self.rests_on_unreadable(&Work::Claim(claim.key.clone())) {
+            return Plan::default();
+        }
         let for_claim = ClaimPlanner { planner: self, claim, namespace };
         let mut plan = match for_claim.own_volume() {
             Some(volume) if claim.phase == Phase::Bound && claim.volume.is_some() => for_claim.tend(volume),
@@ -150,7 +179,26 @@ impl Planner<'_> {
         plan
     }
 
-    /// The objects that a plan for `work` rests on, beside the one that its write guards.
+    fn plan_unreadable_namespace(claim: &Claim, cause: &Unreadable) -> Plan {
+        if claim.phase == Phase::Bound || request::is_enabled(claim) == Ok(false) {
+            return Plan::default();
+        }
+        let problem = Reason::Impossible.because(format!("The namespace must be corrected first: its {cause}."));
+        Plan { claim: Some(claim.target()), ..Plan::report(claim, vec![problem], None) }
+    }
+
+    /// Such an object is missing from the caches, or out of date there. It has its own Warning, and the work comes
+    /// again when it changes.
+    fn rests_on_unreadable(self, work: &Work) -> bool {
+        self.premises(work).iter().any(|(kind, key)| match *kind {
+            CLAIM => self.state.claims.unreadable(key).is_some(),
+            VOLUME => self.state.volumes.unreadable(key).is_some(),
+            _ => false,
+        })
+    }
+
+    /// The objects that a plan for `work` rests on, beside the one that its write guards. An empty key stands for
+    /// all objects of the kind.
     pub fn premises(self, work: &Work) -> Vec<(Kind, Key)> {
         match work {
             Work::Claim(key) => {
@@ -158,7 +206,7 @@ impl Planner<'_> {
                 volumes.extend(self.state.claims.get(key).and_then(|claim| claim.volume.clone()));
                 let namespace = kind::split(key).0.unwrap_or_default();
                 let volumes = volumes.into_iter().map(|name| (VOLUME, name));
-                volumes.chain([(CLAIM, key.clone()), (NAMESPACE, namespace.into())]).collect()
+                volumes.chain([(CLAIM, key.clone()), (NAMESPACE, namespace.into()), (POLICY, Key::default())]).collect()
             }
             Work::Volume(name) => {
                 let owner = self.state.volumes.get(name).and_then(|volume| volume.owner.as_ref());
@@ -169,11 +217,15 @@ impl Planner<'_> {
     }
 
     /// Tells the tenant that the API server refused the PV, unless the claim has changed since it was planned.
-    pub fn plan_refusal(self, planned: &Target, cause: &str) -> Plan {
+    pub fn plan_refusal(self, planned: &Target, volume: &NewVolume, cause: &str) -> Plan {
         let Some(claim) = self.state.claims.get(&planned.key).filter(|claim| claim.version == planned.version) else {
             return Plan::default();
         };
-        let problem = Reason::Impossible.because(format!("The API server refused the PV: {cause}"));
+        let export = text::shorten(&volume.export.location(), 200);
+        let problem = Reason::Impossible.because(format!("The PV for {export}{REFUSED} {cause}"));
+        if claim.annotation(names::PROBLEM).is_some_and(|known| known.contains(topic(&problem))) {
+            return Plan::default();
+        }
         Plan { claim: Some(claim.target()), ..Plan::report(claim, vec![problem], None) }
     }
 

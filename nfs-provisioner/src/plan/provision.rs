@@ -6,9 +6,7 @@ use super::{ClaimPlanner, ManagedVolume, Plan, Write, write::NewVolume};
 use crate::model::{
     claim::{Claim, Phase},
     export::Export,
-    names::{
-        PATH, {self},
-    },
+    names::{self, PATH},
     problem::Reason::Unavailable,
     request,
     volume::{Owner, ReclaimPolicy, Volume},

@@ -106,9 +106,7 @@ impl<'a> ClaimPlanner<'a> {
             again(format!("accessModes among {}", managed.modes.names().join(", ")))
         } else if managed.block != claim.block {
             again(format!("volumeMode: {}", if managed.block { "Block" } else { "Filesystem" }))
-        } else if managed.reclaimable
-            && claim.selector.as_ref().is_some_and(|selector| !selector.matches(&managed.labels))
-        {
+        } else if managed.reclaimable && !claim.selects(&managed.labels) {
             again("a selector that matches the PV's labels, or none".into())
         } else {
             None

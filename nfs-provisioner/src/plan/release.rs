@@ -5,9 +5,12 @@ use std::time::Duration;
 use common::cluster::events::Note;
 
 use super::{ManagedVolume, Plan, Planner, Write, write::VolumeChange};
-use crate::model::{
-    names, request,
-    volume::{Phase, Previous, ReclaimPolicy, Volume},
+use crate::{
+    model::{
+        names, request,
+        volume::{Phase, Previous, ReclaimPolicy, Volume},
+    },
+    state::Work,
 };
 
 pub(super) fn recycle_replaced(volume: &str) -> Note {
@@ -21,6 +24,11 @@ impl Planner<'_> {
         let Some(pv) = self.state.volumes.get(name).and_then(|volume| ManagedVolume::new(volume)) else {
             return Plan::default();
         };
+        if self.state.volumes.unreadable(name).is_some()
+            || self.rests_on_unreadable(&Work::Volume(pv.volume.name.clone()))
+        {
+            return Plan::default();
+        }
         let owner = pv.volume.owner.as_ref();
         let claim = owner.and_then(|owner| self.state.claims.get(&owner.claim).filter(|claim| claim.uid == owner.uid));
         Plan { claim: claim.map(|claim| claim.target()), volume: Some(pv.volume.target()), ..self.next_step(pv) }

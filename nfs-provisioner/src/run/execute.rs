@@ -2,7 +2,8 @@
 
 use common::{
     cluster::{
-        api::{self, Error},
+        api::{self, Error, Reply},
+        cache::Update,
         events::Note,
         kind::{CLAIM, Target, VOLUME},
     },
@@ -11,8 +12,9 @@ use common::{
 
 use super::Controller;
 use crate::{
-    plan::{ClaimChange, Plan, Planner, Write},
-    state::{Seen, Work},
+    model::{claim::Claim, volume::Volume},
+    plan::{self, ClaimChange, Plan, Planner, Write},
+    state::Work,
 };
 
 impl Controller {
@@ -39,8 +41,13 @@ impl Controller {
     }
 
     async fn carry_out(&self, plan: &Plan) -> api::Result<()> {
-        let Some(write) = &plan.write else { return Ok(()) };
-        self.write(write).await?;
+        let Some(write) = &plan.write else { return self.tell_problems(plan) };
+        if let Err(error) = self.write(write).await {
+            if matches!((write, &error), (Write::UpdateClaim(_, ClaimChange::Annotate(_)), Error::Refused(_))) {
+                self.tell_problems(plan)?;
+            }
+            return Err(error);
+        }
         for (subject, notes) in [(&plan.claim, &plan.claim_notes), (&plan.volume, &plan.volume_notes)] {
             let Some(subject) = subject else { continue };
             for note in notes {
@@ -50,19 +57,34 @@ impl Controller {
         Ok(())
     }
 
+    /// A claim's annotation shows which of its problems have had their Event. Where it cannot be written, the
+    /// tenant must still be told, and only once.
+    fn tell_problems(&self, plan: &Plan) -> api::Result<()> {
+        let Some(claim) = plan.claim.as_ref().filter(|_| !plan.claim_notes.is_empty()) else { return Ok(()) };
+        self.cluster.api.lead()?;
+        for note in &plan.claim_notes {
+            self.cluster.events.publish_lasting(claim.clone(), note.clone(), plan::topic(note));
+        }
+        Ok(())
+    }
+
     /// The reply goes into the cache, so that the next plan builds on it without waiting for the watch.
     async fn write(&self, write: &Write) -> api::Result<()> {
         let (api, body) = (&self.cluster.api, write.body());
-        let see_volume = |volume| self.with(|state| state.see_volume(Seen::Reply(volume)));
-        let see_claim = |claim| self.with(|state| state.see_claim(Seen::Reply(claim)));
+        let see_volume = |reply: Reply| {
+            reply.read(Volume::trim).map(|seen| self.with(|state| state.see_volume(Update::Replied(seen))))
+        };
+        let see_claim = |reply: Reply| {
+            reply.read(Claim::trim).map(|seen| self.with(|state| state.see_claim(Update::Replied(seen))))
+        };
         match write {
-            Write::CreateVolume(_) => api.create(VOLUME, &body).await.map(see_volume),
-            Write::UpdateVolume(volume, _) => api.patch(VOLUME, &volume.key, &body).await.map(see_volume),
-            Write::DeleteVolume(volume) => api.delete(volume).await.map(drop),
+            Write::CreateVolume(_) => see_volume(api.create(VOLUME, &body).await?),
+            Write::UpdateVolume(volume, _) => see_volume(api.patch(VOLUME, &volume.key, &body).await?),
+            Write::DeleteVolume(volume) => api.delete(volume).await,
             Write::UpdateClaim(claim, ClaimChange::ReportCapacity(_)) => {
-                api.patch_status(CLAIM, &claim.key, &body).await.map(see_claim)
+                see_claim(api.patch_status(CLAIM, &claim.key, &body).await?)
             }
-            Write::UpdateClaim(claim, _) => api.patch(CLAIM, &claim.key, &body).await.map(see_claim),
+            Write::UpdateClaim(claim, _) => see_claim(api.patch(CLAIM, &claim.key, &body).await?),
         }
     }
 
@@ -76,8 +98,8 @@ impl Controller {
                 return self.look(vec![(VOLUME, volume.name.clone())]).await;
             }
             (_, Error::Stale(_) | Error::Standby, _) => return Ok(()),
-            (Write::CreateVolume(_), Error::Refused(_), Some(claim)) => {
-                return self.carry_out(&self.plan(|planner| planner.plan_refusal(claim, &cause))).await;
+            (Write::CreateVolume(volume), Error::Refused(_), Some(claim)) => {
+                return self.carry_out(&self.plan(|planner| planner.plan_refusal(claim, volume, &cause))).await;
             }
             (Write::CreateVolume(_), ..) => "CreatePVFailed",
             (Write::UpdateVolume(..), ..) => "UpdatePVFailed",
@@ -90,7 +112,11 @@ impl Controller {
             _ => plan.claim.as_ref().or(plan.volume.as_ref()),
         };
         if let Some(subject) = subject {
-            self.cluster.events.publish(subject.clone(), Note::warning(reason, format!("Will try again: {cause}")), 0);
+            self.cluster.events.publish_lasting(
+                subject.clone(),
+                Note::warning(reason, format!("Will try again: {cause}")),
+                "",
+            );
         }
         Ok(())
     }

@@ -1,46 +1,92 @@
-//! The live look: before a write, the objects that it rests on are read from the API server into the caches.
+//! The live look: before a write, the objects that it rests on are read from the API server.
 
-use common::cluster::{
-    api::{self, Error},
-    kind::{CLAIM, Key, Kind, VOLUME},
+use std::{collections::BTreeSet, time::Instant};
+
+use common::{
+    cluster::{
+        api::{self, Error},
+        cache::{Cache, Update},
+        kind::{CLAIM, Key, Kind, NAMESPACE, VOLUME},
+        object::{Object, Trimmed},
+        query::Query,
+    },
+    lock,
 };
 use futures::future::try_join_all;
-use serde::de::DeserializeOwned;
 
 use super::Controller;
-use crate::state::{Seen, State};
+use crate::{
+    model::{claim::Claim, namespace::Namespace, policy::POLICY, volume::Volume},
+    state::State,
+};
 
 impl Controller {
+    /// Succeeds once the caches have those objects as they were at the call, or newer.
+    ///
     /// PVs are read first. A claim that is read after its PV is at least as new as what that PV says about it.
     pub(super) async fn look(&self, premises: Vec<(Kind, Key)>) -> api::Result<()> {
         let (volumes, others): (Vec<_>, Vec<_>) = premises.into_iter().partition(|(kind, _)| *kind == VOLUME);
         for (kind, name) in volumes {
-            self.refresh(kind, name, |state, key| state.volumes.version(key), State::see_volume).await?;
+            self.refresh(kind, name, Volume::trim, |state| &state.volumes, State::see_volume).await?;
         }
         let refresh = async |(kind, key)| match kind {
-            CLAIM => self.refresh(kind, key, |state, key| state.claims.version(key), State::see_claim).await,
-            _ => self.refresh(kind, key, |state, key| state.namespaces.version(key), State::see_namespace).await,
+            CLAIM => self.refresh(kind, key, Claim::trim, |state| &state.claims, State::see_claim).await,
+            NAMESPACE => {
+                self.refresh(kind, key, Namespace::trim, |state| &state.namespaces, State::see_namespace).await
+            }
+            _ => self.confirm_policies().await,
         };
         try_join_all(others.into_iter().map(refresh)).await.map(drop)
     }
 
-    async fn refresh<K: DeserializeOwned>(
+    async fn refresh<V>(
         &self,
         kind: Kind,
         key: Key,
-        version: fn(&State, &str) -> Option<u64>,
-        see: fn(&mut State, Seen<K>),
+        trim: fn(&Object) -> Trimmed<V>,
+        cache: fn(&State) -> &Cache<V>,
+        see: fn(&mut State, Update<V>),
     ) -> api::Result<()> {
-        let before = self.with(|state| version(state, &key));
-        let object = self.cluster.api.get(kind, &key).await?;
-        self.with(|state| {
-            match object {
-                Some(object) => see(state, Seen::Reply(object)),
-                None if version(state, &key) == before => see(state, Seen::Missing(key)),
-                // The watch may have brought a successor, which must not be forgotten.
-                None => return Err(Error::Stale(format!("{key} changed during the look"))),
+        let before = cache(&lock(&self.state)).version(&key);
+        let live = self.cluster.api.get(kind, &key).await?.map(|reply| reply.read(trim)).transpose()?;
+        let live_version = live.as_ref().map(|seen| seen.target.version);
+        let after = self.with(|state| {
+            match live {
+                Some(seen) => see(state, Update::Replied(seen)),
+                None if cache(state).version(&key) == before => see(state, Update::Missing(key.clone())),
+                // The watch has brought a successor meanwhile, which must not be forgotten.
+                None => {}
             }
+            cache(state).version(&key)
+        });
+        // A cache takes no reply during a list, nor one that is older than what it has. If the watch did not bring
+        // that newer version just now, it is from before a restore of etcd.
+        let was_overtaken = live_version.is_some() && after > live_version && after != before;
+        if after == live_version || was_overtaken {
             Ok(())
-        })
+        } else {
+            Err(Error::Stale(format!("the watch has yet to bring the latest of {key}")))
+        }
+    }
+
+    /// A policy that was just withdrawn must not grant, and the first one that is written must refuse.
+    async fn confirm_policies(&self) -> api::Result<()> {
+        let asked = Instant::now();
+        // Claims that wait here together share one list, as long as it began after they asked.
+        let mut confirmed = self.policies_confirmed.lock().await;
+        if confirmed.is_some_and(|began| began > asked) {
+            return Ok(());
+        }
+        let (began, mut live) = (Instant::now(), BTreeSet::new());
+        let note = |policy: &Object| live.extend([(policy.uid().to_owned(), policy.generation())]);
+        Query::metadata(POLICY).for_each(&self.cluster.api, note).await?;
+
+        let state = lock(&self.state);
+        let cached = state.policies.iter().map(|(_, policy)| &policy.reported);
+        if live != cached.map(|policy| (policy.target.uid.to_string(), policy.generation)).collect() {
+            return Err(Error::Stale("the watch has yet to bring the latest policies".into()));
+        }
+        *confirmed = Some(began);
+        Ok(())
     }
 }

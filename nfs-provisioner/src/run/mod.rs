@@ -3,33 +3,39 @@
 mod execute;
 mod look;
 
-use std::sync::{
-    Arc, Mutex,
-    atomic::{AtomicBool, Ordering},
+use std::{
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Instant,
 };
 
 use common::{
     cluster::{
-        api::{self},
+        api,
+        cache::Update,
         connection::Cluster,
         kind::{CLAIM, NAMESPACE, VOLUME},
+        query::Query,
         queue::Queue,
-        watch::{
-            Scope, {self},
-        },
+        watch::Watch,
     },
     lock,
-    serve::metrics::{
-        Gauge, {self},
-    },
+    serve::metrics::{self, Gauge},
 };
 use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
 
 use crate::{
-    model::policy::POLICY,
+    model::{
+        claim::Claim,
+        namespace::Namespace,
+        policy::{ExportPolicy, POLICY},
+        volume::Volume,
+    },
     plan::{Limits, Planner, PolicyMode},
-    state::{Seen, State, Work},
+    state::{State, Work},
 };
 
 struct Controller {
@@ -37,6 +43,8 @@ struct Controller {
     limits: Limits,
     queue: Queue<Work>,
     state: Mutex<State>,
+    /// When the last live list began that found the policies as the cache has them.
+    policies_confirmed: tokio::sync::Mutex<Option<Instant>>,
     unprotected: AtomicBool,
     claims_waiting: Gauge,
     volumes_released: Gauge,
@@ -48,21 +56,26 @@ pub fn spawn(cluster: &Cluster, limits: Limits) {
         limits,
         queue: Queue::default(),
         state: Mutex::default(),
+        policies_confirmed: tokio::sync::Mutex::default(),
         unprotected: AtomicBool::new(false),
         claims_waiting: metrics::gauge("claims_waiting", "Annotated claims that are not bound"),
         volumes_released: metrics::gauge("volumes_released", "PVs of this service that are Released"),
     });
-    let [claims, volumes, namespaces, policies] = std::array::from_fn(|_| controller.clone());
-    watch::spawn(cluster, CLAIM, Scope::All, move |event| claims.with(|state| state.see_claim(Seen::Watch(event))));
-    watch::spawn(cluster, VOLUME, Scope::All, move |event| volumes.with(|state| state.see_volume(Seen::Watch(event))));
-    watch::spawn(cluster, NAMESPACE, Scope::All, move |event| {
-        namespaces.with(|state| state.see_namespace(Seen::Watch(event)));
-    });
-    watch::spawn(cluster, POLICY, Scope::All, move |event| policies.with(|state| state.see_policy(event)));
+    Watch::new(Query::all(CLAIM), Claim::trim).spawn(cluster, controller.feed(State::see_claim));
+    Watch::new(Query::all(VOLUME), Volume::trim).spawn(cluster, controller.feed(State::see_volume));
+    Watch::new(Query::metadata(NAMESPACE), Namespace::trim).spawn(cluster, controller.feed(State::see_namespace));
+    Watch::new(Query::all(POLICY), |object| Ok(Some(ExportPolicy::new(object))))
+        .spawn(cluster, controller.feed(State::see_policy));
     controller.queue.clone().spawn(cluster, move |work| controller.clone().reconcile(work));
 }
 
 impl Controller {
+    /// Passes a watch's updates to one of the caches.
+    fn feed<V>(self: &Arc<Self>, see: fn(&mut State, Update<V>)) -> impl FnMut(Update<V>) + use<V> {
+        let controller = self.clone();
+        move |update| controller.with(|state| see(state, update))
+    }
+
     /// Uses the caches, and then queues whatever their changes call for.
     fn with<T>(&self, action: impl FnOnce(&mut State) -> T) -> T {
         let mut state = lock(&self.state);
@@ -95,7 +108,7 @@ impl Controller {
             Work::Policy(name) => {
                 let Some(policy) = self.with(|state| state.policies.get(name).cloned()) else { return Ok(()) };
                 let problem = policy.grant.as_ref().err().map(|cause| format!("Grants nothing: {cause}"));
-                policy.reported.show(&self.cluster.api, POLICY, name, problem.as_deref(), json!({})).await
+                policy.reported.show(&self.cluster.api, problem.as_deref(), json!({})).await
             }
             Work::Protection => {
                 let open =

@@ -3,6 +3,7 @@
 pub mod disk;
 pub mod filter;
 pub mod names;
+pub mod node;
 pub mod object;
 pub mod record;
 pub mod rule;

@@ -1,15 +1,13 @@
 //! The few parts of a PV that are parsed. Every PV in the cluster comes through here, local or not.
 
-use common::cluster::lean::Lean;
+use std::collections::BTreeMap;
+
 use k8s_openapi::api::core::v1::{LocalVolumeSource, VolumeNodeAffinity};
 use serde::{Deserialize, de::IgnoredAny};
-use serde_json::Value;
 
-use crate::model::names::HOSTNAME;
+use super::names::HOSTNAME;
 
-pub type VolumeObject = Lean<Spec, IgnoredAny, ManagedFields>;
-
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Spec {
     pub local: Option<LocalVolumeSource>,
@@ -43,15 +41,33 @@ struct Entry {
 #[derive(Clone, Debug, Deserialize)]
 struct Fields {
     #[serde(default, rename = "f:metadata")]
-    metadata: Value,
+    metadata: OwnedMetadata,
+}
+
+/// Each key has `f:` in front.
+#[expect(clippy::zero_sized_map_values, reason = "the JSON is a map, of which only the keys matter")]
+#[derive(Clone, Debug, Default, Deserialize)]
+struct OwnedMetadata {
+    #[serde(default, rename = "f:labels")]
+    labels: BTreeMap<String, IgnoredAny>,
+    #[serde(default, rename = "f:annotations")]
+    annotations: BTreeMap<String, IgnoredAny>,
 }
 
 impl ManagedFields {
-    /// `part` is `f:labels` or `f:annotations`.
-    pub fn managers<'a>(&'a self, part: &'a str, key: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+    pub fn label_managers(&self, key: &str) -> Vec<&str> {
         let key = format!("f:{key}");
-        self.0.iter().filter_map(move |entry| {
-            entry.fields_v1.as_ref()?.metadata[part].get(&key).map(|_| entry.manager.as_deref().unwrap_or_default())
-        })
+        self.managers(|owned| owned.labels.contains_key(&key))
+    }
+
+    pub fn annotation_managers(&self, key: &str) -> Vec<&str> {
+        let key = format!("f:{key}");
+        self.managers(|owned| owned.annotations.contains_key(&key))
+    }
+
+    fn managers(&self, has_it: impl Fn(&OwnedMetadata) -> bool) -> Vec<&str> {
+        let entries =
+            self.0.iter().filter(|entry| entry.fields_v1.as_ref().is_some_and(|fields| has_it(&fields.metadata)));
+        entries.map(|entry| entry.manager.as_deref().unwrap_or_default()).collect()
     }
 }

@@ -2,23 +2,19 @@
 
 use common::{
     cluster::{
-        cache::{self},
         kind::{Key, Kind, Target},
-        lean::Lean,
+        object::{Object, Trimmed, Unreadable},
     },
     values::{
-        labels::{
-            Map, {self},
-        },
+        labels::{self, Map},
         text,
     },
 };
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
-use crate::model::{
+use super::{
     disk::Disk,
     names::OPT_OUT,
     volume::{Choices, Volume},
@@ -78,9 +74,6 @@ pub struct Seen {
     pub labels: String,
 }
 
-/// Its parts are read later, so that one bad record cannot fail a whole list.
-pub type RecordObject = Lean<Value, Value>;
-
 #[derive(Debug)]
 pub struct Record {
     pub name: Key,
@@ -93,24 +86,22 @@ pub struct Record {
 }
 
 impl Record {
-    pub fn new(RecordObject { metadata, spec, status, .. }: RecordObject) -> Option<Self> {
-        let name = cache::key(&metadata);
-        let spec: Spec = serde_json::from_value(spec.unwrap_or_default())
-            .inspect_err(|error| tracing::warn!("ignoring the VolumeLabelRecord {name}: {error}"))
-            .ok()?;
+    pub fn trim(object: &Object) -> Trimmed<Self> {
+        let spec = object.spec::<Option<Spec>>()?.ok_or_else(|| Unreadable("spec is missing".into()))?;
         let mut choices: Choices = spec.removed_labels.into_iter().map(|key| (key, None)).collect();
         choices.extend(spec.labels.into_iter().map(|(key, value)| (key, Some(value))));
         let as_label = choices.remove(OPT_OUT).flatten().and_then(|value| text::boolean(&value));
         choices.extend((spec.keep_labels.or(as_label) == Some(false)).then(opt_out));
-        Some(Self {
-            status: serde_json::from_value(status.unwrap_or_default()).unwrap_or_default(),
-            version: cache::version(&metadata),
-            created: cache::created(&metadata),
-            uid: metadata.uid.unwrap_or_default().into(),
+        Ok(Some(Self {
+            name: object.key(),
+            uid: object.uid().into(),
+            version: object.version(),
+            created: object.created(),
             disk: Disk::new(&spec.node, &spec.path),
             choices: choices.into_iter().collect(),
-            name,
-        })
+            // The status is the keeper's own, and one that was damaged is written anew.
+            status: object.status().unwrap_or_default(),
+        }))
     }
 
     pub fn target(&self) -> Target {

@@ -2,20 +2,17 @@
 
 use common::{
     cluster::{
-        condition::{
-            Condition, Reported, {self},
-        },
+        condition::{self, Condition, Reported},
         kind::Kind,
+        object::Object,
     },
     values::{
-        labels::{
-            Labels, Map, Selector, {self},
-        },
+        labels::{self, Labels, Map, Selector},
         text::quote,
     },
 };
 use glob::{MatchOptions, Pattern};
-use kube::{CustomResource, core::DynamicObject};
+use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -54,19 +51,6 @@ pub struct Rule {
     pub reported: Reported,
 }
 
-impl From<DynamicObject> for Rule {
-    fn from(object: DynamicObject) -> Self {
-        let (spec, reported) = condition::read::<Spec>(object);
-        let checked = spec.as_ref().map_err(String::clone).and_then(Spec::check);
-        Self {
-            spec: spec.unwrap_or_default(),
-            problem: checked.as_ref().err().cloned(),
-            glob: checked.ok().flatten(),
-            reported,
-        }
-    }
-}
-
 impl Spec {
     fn check(&self) -> Result<Option<Pattern>, String> {
         self.node_selector.check().map_err(|cause| format!("nodeSelector: {cause}"))?;
@@ -96,6 +80,17 @@ impl Spec {
 }
 
 impl Rule {
+    pub fn new(object: &Object) -> Self {
+        let (spec, reported) = condition::read::<Spec>(object, RULE);
+        let checked = spec.as_ref().map_err(String::clone).and_then(Spec::check);
+        Self {
+            spec: spec.unwrap_or_default(),
+            problem: checked.as_ref().err().cloned(),
+            glob: checked.ok().flatten(),
+            reported,
+        }
+    }
+
     pub fn is_same(&self, other: &Self) -> bool {
         serde_json::json!(self.spec) == serde_json::json!(other.spec) && self.problem == other.problem
     }

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use common::{
     cluster::{
-        cache::{self},
         kind::{Key, Target, VOLUME},
+        object::{Object, Trimmed},
     },
     values::{
         labels::{Labels, Map},
@@ -14,8 +14,12 @@ use common::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::names::{MARKER, OPT_OUT};
-use crate::model::{disk::Disk, filter::Filter, object::VolumeObject};
+use super::{
+    disk::Disk,
+    filter::Filter,
+    names::{MARKER, OPT_OUT},
+    object::{ManagedFields, Spec},
+};
 
 /// What people chose for each key: a value, or `None` to do without a label that a rule or the provisioner gives.
 /// An opt-out is one more choice, under its own key.
@@ -77,29 +81,30 @@ pub struct Volume {
 
 impl Volume {
     /// `None` for a PV that is not local.
-    pub fn new(VolumeObject { mut metadata, managed_fields, spec, .. }: VolumeObject, filter: &Filter) -> Option<Self> {
-        let (spec, fields) = (spec?, managed_fields.unwrap_or_default());
-        let path = &spec.local.as_ref()?.path;
-        let mut annotations = metadata.annotations.take().unwrap_or_default();
-        let is_provisioned = |key: &&String| {
-            let mut managers = fields.managers("f:labels", key).peekable();
-            managers.peek().is_some() && managers.all(|manager| filter.is_provisioner(manager))
+    pub fn trim(object: &Object, filter: &Filter) -> Trimmed<Self> {
+        let spec: Spec = object.spec()?;
+        let Some(local) = &spec.local else { return Ok(None) };
+        let (labels, fields): (_, ManagedFields) = (object.labels()?, object.managed_fields()?);
+        let annotations = object.annotations(|name| [MARKER, OPT_OUT].contains(&name))?;
+        let is_provisioned = |key: &&str| {
+            let managers = fields.label_managers(key);
+            !managers.is_empty() && managers.iter().all(|manager| filter.is_provisioner(manager))
         };
-        Some(Self {
-            name: cache::key(&metadata),
-            version: cache::version(&metadata),
-            created: cache::created(&metadata),
-            deleting: metadata.deletion_timestamp.is_some(),
-            disk: spec.host().map(|host| Disk::new(host, path)),
-            provisioned: metadata.labels.iter().flat_map(Map::keys).filter(is_provisioned).cloned().collect(),
-            marker_is_owned: fields.managers("f:annotations", MARKER).next().is_some(),
-            has_annotations: !annotations.is_empty(),
-            keep_annotation: annotations.get(OPT_OUT).and_then(|value| text::boolean(value)),
-            marker: annotations.remove(MARKER).map(Box::from),
+        Ok(Some(Self {
+            name: object.key(),
+            uid: object.uid().into(),
+            version: object.version(),
+            created: object.created(),
+            deleting: object.is_deleting(),
+            disk: spec.host().map(|host| Disk::new(host, &local.path)),
             class: spec.storage_class_name.unwrap_or_default().into(),
-            uid: metadata.uid.unwrap_or_default().into(),
-            labels: metadata.labels.into(),
-        })
+            provisioned: labels.iter().map(|(key, _)| key).filter(is_provisioned).map(String::from).collect(),
+            labels,
+            has_annotations: !annotations.is_empty(),
+            keep_annotation: annotations.get(OPT_OUT).and_then(text::boolean),
+            marker: annotations.get(MARKER).map(Box::from),
+            marker_is_owned: !fields.annotation_managers(MARKER).is_empty(),
+        }))
     }
 
     pub fn target(&self) -> Target {

@@ -7,9 +7,7 @@ use common::{cluster::events::Note, values::labels::Map};
 use super::{Plan, Planner, Write, sorting::SortedLabels, write::Labelling};
 use crate::model::{
     names::OPT_OUT,
-    record::{
-        Record, {self},
-    },
+    record::{self, Record},
     volume::{Choices, Marker, Volume},
 };
 

@@ -32,6 +32,8 @@ pub struct Plan {
     pub note: Option<Note>,
     /// Every deleted PV of this disk is accounted for in the record.
     pub departed_are_recorded: bool,
+    /// Plan again later, even if nothing changes.
+    pub waits: bool,
 }
 
 impl Plan {
@@ -59,6 +61,10 @@ impl<'a> Planner<'a> {
 
     /// `now` is an RFC 3339 time.
     pub fn plan(self, disk: &Disk, now: &str) -> Plan {
+        if self.state.is_unreadable(disk) {
+            // An object that was never read belongs to no disk, so its deletion would wake none.
+            return Plan { waits: true, ..Plan::default() };
+        }
         let record = self.record(disk);
         let (present, earlier) = self.volumes(disk);
         let records =

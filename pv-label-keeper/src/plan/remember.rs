@@ -7,9 +7,7 @@ use super::{Plan, Write, sorting::SortedLabels};
 use crate::model::{
     disk::Disk,
     names::OPT_OUT,
-    record::{
-        Record, Seen, Status, {self},
-    },
+    record::{self, Record, Seen, Status},
     volume::{Choices, Volume},
 };
 

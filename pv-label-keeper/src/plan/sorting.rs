@@ -5,9 +5,7 @@ use common::values::labels::Map;
 use crate::model::{
     filter::Filter,
     names::OPT_OUT,
-    record::{
-        Record, {self},
-    },
+    record::{self, Record},
     volume::{Choices, Marker, Volume},
 };
 

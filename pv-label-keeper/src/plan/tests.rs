@@ -1,15 +1,26 @@
 //! The plan against a model of one disk's PV and record, with people, the provisioner and crashes acting on it.
 
 use clap::Parser;
-use common::{cluster::watch::Event, values::labels::Map};
+use common::{
+    cluster::{
+        cache::Update,
+        kind::VOLUME,
+        object::{self, Object, Trimmed},
+    },
+    values::labels::Map,
+};
 use proptest::{prelude::*, sample::select, test_runner::RngSeed};
 use serde_json::{Value, json};
 
 use super::*;
-use crate::model::names::{HOSTNAME, MARKER};
+use crate::model::{
+    names::{HOSTNAME, MARKER},
+    node,
+    rule::Rule,
+};
 
-fn event<K: serde::de::DeserializeOwned>(object: &Value) -> Event<K> {
-    Event::InitApply(serde_json::from_value(object.clone()).unwrap())
+fn listed<V>(value: &Value, trim: impl FnOnce(&Object) -> Trimmed<V>) -> Update<V> {
+    Update::Listed(object::from_value(value, |object| Ok(object.seen(VOLUME, trim))).unwrap())
 }
 
 /// `a=1,b` as a merge patch: it sets `a` and removes `b`.
@@ -33,20 +44,18 @@ impl Model {
     fn state(&self, filter: &Filter) -> State {
         let mut state = State::default();
         for volume in self.departed.iter().chain([&self.volume]).filter(|volume| !volume.is_null()) {
-            for change in state.volumes.apply(event(volume), |volume| Volume::new(volume, filter)) {
-                state.volume_changed(&change);
-            }
+            state.see_volume(listed(volume, |object| Volume::trim(object, filter)));
         }
-        for change in
-            self.record.iter().flat_map(|record| state.records.apply(event(record), Record::new)).collect::<Vec<_>>()
-        {
-            state.record_changed(&change);
+        if let Some(record) = &self.record {
+            state.see_record(listed(record, Record::trim));
         }
         for (name, spec) in self.rules.as_object().into_iter().flatten() {
-            state.see_rule(event(&json!({"metadata": {"name": name}, "spec": spec})));
+            state.see_rule(listed(&json!({"metadata": {"name": name}, "spec": spec}), |object| {
+                Ok(Some(Rule::new(object)))
+            }));
         }
         if let Some(labels) = &self.node {
-            state.see_node(event(&json!({"metadata": {"name": "n", "labels": labels}})));
+            state.see_node(listed(&json!({"metadata": {"name": "n", "labels": labels}}), node::trim));
         }
         state
     }
@@ -118,7 +127,7 @@ impl Model {
         let mut volume = json!({"metadata": metadata, "spec": spec});
         if admitted {
             let filter = crate::Settings::parse_from(["keeper"]).filter;
-            let new = Volume::new(serde_json::from_value(volume.clone()).unwrap(), &filter).unwrap();
+            let new = object::from_value(&volume, |object| Volume::trim(object, &filter)).unwrap().unwrap();
             let patch = Planner { state: &self.state(&filter), filter: &filter }.admit(&new);
             let patch = patch.map(|labelling| labelling.operations(&new)).unwrap_or_default();
             json_patch::patch(&mut volume, &serde_json::from_value::<json_patch::Patch>(patch.into()).unwrap())

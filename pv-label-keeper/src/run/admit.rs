@@ -2,26 +2,33 @@
 
 use common::{
     admission::{Mutation, Mutator, Request},
-    cluster::kind::{Kind, VOLUME},
+    cluster::{
+        kind::{Kind, VOLUME},
+        object::{Object, Trimmed, Unreadable},
+    },
     lock,
     serve::metrics,
 };
 
 use super::Controller;
-use crate::{
-    model::{object::VolumeObject, volume::Volume},
-    plan::Planner,
-};
+use crate::{model::volume::Volume, plan::Planner};
 
 impl Mutator for Controller {
     const KIND: Kind = VOLUME;
-    type Object = VolumeObject;
+    type Object = Trimmed<Volume>;
 
-    async fn mutate(&self, request: Request<VolumeObject>) -> Mutation {
+    fn read(&self, object: &Object) -> Result<Self::Object, Unreadable> {
+        Ok(Volume::trim(object, &self.filter))
+    }
+
+    async fn mutate(&self, request: Request<Self::Object>) -> Mutation {
         let planner = Planner { state: &lock(&self.state), filter: &self.filter };
-        let volume = Volume::new(request.object, &self.filter);
+        let (volume, warnings) = match request.object {
+            Ok(volume) => (volume, Vec::new()),
+            Err(cause) => (None, vec![format!("no labels are kept for this PV: {cause}")]),
+        };
         let patch = volume.and_then(|volume| Some(planner.admit(&volume)?.operations(&volume))).unwrap_or_default();
         metrics::outcome(if patch.is_empty() { "AdmittedUnchanged" } else { "AdmittedWithLabels" });
-        Mutation { patch, warnings: Vec::new() }
+        Mutation { patch, warnings }
     }
 }

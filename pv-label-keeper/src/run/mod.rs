@@ -1,4 +1,4 @@
-//! Joins the watches, the caches and the queue, carries out plans, and answers admission reviews.
+//! Joins the watches, the caches and the queue.
 
 mod admit;
 mod execute;
@@ -10,19 +10,10 @@ use std::{
 
 use common::{
     cluster::{
-        api::{self},
-        connection::Cluster,
-        events::Note,
-        kind::{Kind, VOLUME},
-        queue::Queue,
-        watch::{
-            Scope, {self},
-        },
+        api, cache::Update, connection::Cluster, events::Note, kind::VOLUME, query::Query, queue::Queue, watch::Watch,
     },
     lock,
-    serve::metrics::{
-        Gauge, {self},
-    },
+    serve::metrics::{self, Gauge},
 };
 use serde_json::json;
 
@@ -30,16 +21,14 @@ use crate::{
     model::{
         filter::Filter,
         names::HOSTNAME,
+        node::{self, NODE},
         record::{RECORD, Record},
-        rule::{
-            RULE, {self},
-        },
+        rule::{self, RULE, Rule},
         volume::Volume,
     },
     state::{State, Work},
 };
 
-const NODE: Kind = Kind::new("v1", "Node", "nodes");
 /// Gathers the changes of a rule's count into one write.
 const STATUS_DELAY: Duration = Duration::from_millis(250);
 
@@ -54,33 +43,28 @@ pub struct Controller {
 pub fn spawn(cluster: &Cluster, filter: Filter) -> Arc<Controller> {
     let controller = Arc::new(Controller {
         cluster: cluster.clone(),
-        filter,
+        filter: filter.clone(),
         queue: Queue::default(),
         state: Mutex::default(),
         records_absent: metrics::gauge("records_absent", "Label records whose disk has no PV"),
     });
-    let [volumes, records, rules, nodes, worker] = std::array::from_fn(|_| controller.clone());
-    watch::spawn(cluster, VOLUME, Scope::All, move |event| {
-        volumes.with(|state| {
-            for change in state.volumes.apply(event, |volume| Volume::new(volume, &volumes.filter)) {
-                state.volume_changed(&change);
-            }
-        });
-    });
-    watch::spawn(cluster, RECORD, Scope::All, move |event| {
-        records.with(|state| {
-            for change in state.records.apply(event, Record::new) {
-                state.record_changed(&change);
-            }
-        });
-    });
-    watch::spawn(cluster, RULE, Scope::All, move |event| rules.with(|state| state.see_rule(event)));
-    watch::spawn(cluster, NODE, Scope::All, move |event| nodes.with(|state| state.see_node(event)));
+    Watch::new(Query::all(VOLUME), move |object| Volume::trim(object, &filter))
+        .spawn(cluster, controller.feed(State::see_volume));
+    Watch::new(Query::all(RECORD), Record::trim).spawn(cluster, controller.feed(State::see_record));
+    Watch::new(Query::all(RULE), |object| Ok(Some(Rule::new(object)))).spawn(cluster, controller.feed(State::see_rule));
+    Watch::new(Query::metadata(NODE), node::trim).spawn(cluster, controller.feed(State::see_node));
+    let worker = controller.clone();
     controller.queue.spawn(cluster, move |work| worker.clone().reconcile(work));
     controller
 }
 
 impl Controller {
+    /// Passes a watch's updates to one of the caches.
+    fn feed<V>(self: &Arc<Self>, see: fn(&mut State, Update<V>)) -> impl FnMut(Update<V>) + use<V> {
+        let controller = self.clone();
+        move |update| controller.with(|state| see(state, update))
+    }
+
     /// Uses the caches, and then queues whatever their changes call for.
     fn with<T>(&self, action: impl FnOnce(&mut State) -> T) -> T {
         let mut state = lock(&self.state);
@@ -102,7 +86,7 @@ impl Controller {
                 let found = self.with(|state| Some((state.rules.get(&name)?.clone(), state.matched.get(&name)?.len())));
                 let Some((rule, count)) = found else { return Ok(()) };
                 let fields = json!(rule::Status { matched_volumes: count, ..Default::default() });
-                rule.reported.show(&self.cluster.api, RULE, &name, rule.problem.as_deref(), fields).await
+                rule.reported.show(&self.cluster.api, rule.problem.as_deref(), fields).await
             }
             Work::Unidentified(name) => {
                 let Some(volume) = self.with(|state| state.volumes.get(&name).cloned()) else { return Ok(()) };

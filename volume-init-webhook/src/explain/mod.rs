@@ -19,9 +19,7 @@ use serde_json::Value;
 use self::{sources::Sources, workload::Workload};
 use crate::{
     model::pod::Pod,
-    plan::{
-        Decision, Options, Outcome, {self},
-    },
+    plan::{self, Decision, Options, Outcome},
     state::{Facts, State},
 };
 
@@ -82,7 +80,7 @@ async fn explain(arguments: &Arguments) -> anyhow::Result<()> {
     };
     let (mut report, mut pods) = (sources.remarks(), Vec::new());
     for Workload { title, namespace, mut object, claims } in workloads {
-        let pod: Pod = serde_json::from_value(object.clone()).with_context(|| title.clone())?;
+        let pod = common::cluster::object::from_value(&object, Pod::read).with_context(|| title.clone())?;
         sources.expect(&namespace, claims).await.with_context(|| title.clone())?;
         let (state, mut asked) = (State::default(), Vec::new());
         loop {

@@ -4,12 +4,11 @@ use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::{Context, ensure};
 use common::cluster::{
-    api::{
-        Api, {self},
-    },
-    kind::{CLAIM, NAMESPACE},
+    api::{self, Api},
+    kind::{CLAIM, Kind, NAMESPACE},
+    object::{self, Object, Unreadable},
+    query::Query,
 };
-use kube::core::DynamicObject;
 use serde_json::{Value, json};
 
 use super::{Arguments, input::Document};
@@ -50,9 +49,11 @@ impl Sources {
         }
         for kind in [INITIALIZER, CLASS] {
             let Some(cluster) = &sources.cluster else { break };
-            match cluster.list(kind).await {
-                Ok(objects) => objects.into_iter().try_for_each(|object| sources.add(kind.name, object))?,
-                Err(error) => sources.give_up(kind.name, &error),
+            let cluster = cluster.clone();
+            // A class that cannot be read is named as such for each volume that has it.
+            let take = |object: &Object| drop(sources.take(kind, object));
+            if let Err(error) = Query::all(kind).for_each(&cluster, take).await {
+                sources.give_up(kind.name, &error);
             }
         }
         for document in claims {
@@ -64,12 +65,12 @@ impl Sources {
 
     fn give_up(&mut self, kind: &str, error: &api::Error) {
         eprintln!("warning: using the files alone for {kind} objects: {error}");
-        if matches!(error, api::Error::Failed(_)) {
+        if matches!(error, api::Error::Failed(_) | api::Error::Busy(..)) {
             self.cluster = None;
         }
     }
 
-    /// Takes in a cluster-scoped object. The first of a name stands.
+    /// Takes in a cluster-scoped object from a file.
     fn add(&mut self, kind: &str, mut object: Value) -> anyhow::Result<()> {
         let name = object["metadata"]["name"].as_str().unwrap_or_default().to_owned();
         // Objects of other kinds are passed over, and a mistyped kind must not go with them in silence.
@@ -80,17 +81,21 @@ impl Sources {
             known.is_some_and(|known| known.name != kind) || !kind.chars().all(|c| c.is_ascii_alphanumeric());
         ensure!(!is_misspelt, "the kind {kind:?} is misspelt");
         ensure!(known.is_none() || !name.is_empty(), "metadata.name is missing");
-        if kind == INITIALIZER.name {
-            let rules = serde_json::from_value::<DynamicObject>(object)?.into();
-            self.initializers.entry(name).or_insert(rules);
-        } else if let Some(kind) = [CLASS, NAMESPACE, WORKSPACE].into_iter().find(|known| known.name == kind) {
-            let labels = &object["metadata"]["labels"];
-            // The API server gives every namespace this label.
-            if kind == NAMESPACE && (labels.is_null() || labels.is_object()) {
-                object["metadata"]["labels"]["kubernetes.io/metadata.name"] = json!(name);
-            }
-            self.fetched.add(kind, &name, object)?;
+        let Some(kind) = known else { return Ok(()) };
+        let labels = &object["metadata"]["labels"];
+        // The API server gives every namespace this label.
+        if kind == NAMESPACE && (labels.is_null() || labels.is_object()) {
+            object["metadata"]["labels"]["kubernetes.io/metadata.name"] = json!(name);
         }
+        Ok(object::from_value(&object, |object| self.take(kind, object))?)
+    }
+
+    /// The first object of a name stands.
+    fn take(&mut self, kind: Kind, object: &Object) -> Result<(), Unreadable> {
+        if kind != INITIALIZER {
+            return self.fetched.add(kind, object.name(), object);
+        }
+        self.initializers.entry(object.name().into()).or_insert_with(|| Rules::new(object));
         Ok(())
     }
 
@@ -101,7 +106,7 @@ impl Sources {
             spec.entry("storageClassName").or_insert(default);
         }
         let key = format!("{namespace}/{}", claim["metadata"]["name"].as_str().unwrap_or_default());
-        Ok(self.fetched.add(CLAIM, &key, claim)?)
+        Ok(object::from_value(&claim, |claim| self.fetched.add(CLAIM, &key, claim))?)
     }
 
     /// Takes in what will exist by the time a pod is created: its namespace, and its StatefulSet's claims.
@@ -119,7 +124,7 @@ impl Sources {
     pub async fn fetch(&mut self, Wanted(kind, key): &Wanted) -> anyhow::Result<()> {
         let Some(cluster) = &self.cluster else { return Ok(()) };
         match cluster.get(*kind, key).await {
-            Ok(Some(object)) => self.fetched.add(*kind, key, object)?,
+            Ok(Some(reply)) => drop(reply.read(|object| self.fetched.add(*kind, key, object).map(Some))?),
             Ok(None) => {}
             Err(error) => self.give_up(kind.name, &error),
         }

@@ -7,12 +7,8 @@ use std::{
 
 use clap::Args;
 use rustix::{
-    fs::{
-        AtFlags, FileType, Gid, Mode, OFlags, StatxAttributes, StatxFlags, Uid, {self},
-    },
-    io::{
-        Errno, {self},
-    },
+    fs::{self, AtFlags, FileType, Gid, Mode, OFlags, StatxAttributes, StatxFlags, Uid},
+    io::{self, Errno},
 };
 
 use crate::model::ownership::{parse_directory_mode, parse_file_mode};

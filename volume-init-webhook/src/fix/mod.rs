@@ -19,9 +19,7 @@ use std::{
 use clap::Args;
 use common::values::text;
 use rustix::{
-    fs::{
-        Mode, OFlags, {self},
-    },
+    fs::{self, Mode, OFlags},
     io::Errno,
 };
 

@@ -14,12 +14,8 @@ use std::{
 
 use common::lock;
 use rustix::{
-    fs::{
-        Mode, OFlags, SeekFrom, {self},
-    },
-    io::{
-        Errno, {self},
-    },
+    fs::{self, Mode, OFlags, SeekFrom},
+    io::{self, Errno},
 };
 
 use super::{

@@ -1,14 +1,22 @@
 //! A claim and its StorageClass, trimmed to what decisions read.
 
 use common::{
-    cluster::{cache, kind::Kind, lean::ClaimObject},
+    cluster::{
+        kind::Kind,
+        object::{LARGEST_CLAIM_SPEC, Object, Unreadable},
+    },
     values::{labels::Labels, text},
 };
-use k8s_openapi::api::storage::v1::StorageClass;
+use serde::Deserialize;
 
 pub const CLASS: Kind = Kind::new("storage.k8s.io/v1", "StorageClass", "storageclasses");
 
-#[derive(Debug)]
+const NFS_READ_ONLY: &str = "storage.kubesphere.io/nfs-readonly";
+const BETA_CLASS: &str = "volume.beta.kubernetes.io/storage-class";
+const IS_DEFAULT: [&str; 2] =
+    ["storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class"];
+
+#[derive(Clone, Debug)]
 pub struct Claim {
     pub labels: Labels,
     /// `None` if the claim leaves it out.
@@ -17,20 +25,32 @@ pub struct Claim {
     pub read_only: bool,
 }
 
-impl From<ClaimObject> for Claim {
-    fn from(ClaimObject { metadata, spec, .. }: ClaimObject) -> Self {
-        let (spec, mut annotations) = (spec.unwrap_or_default(), metadata.annotations.unwrap_or_default());
-        let asked = annotations.get("storage.kubesphere.io/nfs-readonly").and_then(|value| text::boolean(value));
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Spec {
+    storage_class_name: Option<String>,
+    access_modes: Option<Vec<String>>,
+    volume_mode: Option<String>,
+}
+
+impl Claim {
+    pub fn read(object: &Object) -> Result<Self, Unreadable> {
+        let spec: Spec = object.spec_within(LARGEST_CLAIM_SPEC)?;
+        let annotations = object.annotations(|name| [NFS_READ_ONLY, BETA_CLASS].contains(&name))?;
         let modes = spec.access_modes.unwrap_or_default();
-        Self {
-            labels: metadata.labels.into(),
-            class: annotations
-                .remove("volume.beta.kubernetes.io/storage-class")
-                .or(spec.storage_class_name)
-                .map(Box::from),
+        let only_reads = !modes.is_empty() && modes.iter().all(|mode| mode == "ReadOnlyMany");
+        let class = annotations.get(BETA_CLASS).or(spec.storage_class_name.as_deref());
+        Ok(Self {
+            labels: object.labels()?,
+            class: class.map(|class| text::name(class).into()),
             block: spec.volume_mode.as_deref() == Some("Block"),
-            read_only: asked == Some(true) || (!modes.is_empty() && modes.iter().all(|mode| mode == "ReadOnlyMany")),
-        }
+            read_only: only_reads || annotations.get(NFS_READ_ONLY).and_then(text::boolean) == Some(true),
+        })
+    }
+
+    /// A cache of all claims must not grow by what tenants put on them. A larger one is read when a pod needs it.
+    pub fn is_worth_caching(&self) -> bool {
+        self.labels.size() <= 2048
     }
 }
 
@@ -42,15 +62,20 @@ pub struct Class {
     pub default_since: Option<i64>,
 }
 
-impl From<StorageClass> for Class {
-    fn from(StorageClass { metadata, provisioner, .. }: StorageClass) -> Self {
-        let marks = ["storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class"];
-        let is_default =
-            metadata.annotations.iter().flatten().any(|(key, value)| marks.contains(&key.as_str()) && value == "true");
-        Self {
-            default_since: is_default.then(|| cache::created(&metadata)),
-            labels: metadata.labels.into(),
-            provisioner,
-        }
+#[derive(Deserialize)]
+struct ClassFields {
+    #[serde(default)]
+    provisioner: String,
+}
+
+impl Class {
+    pub fn read(object: &Object) -> Result<Self, Unreadable> {
+        let annotations = object.annotations(|name| IS_DEFAULT.contains(&name))?;
+        let is_default = IS_DEFAULT.iter().any(|name| annotations.get(name) == Some("true"));
+        Ok(Self {
+            labels: object.labels()?,
+            provisioner: object.fields::<ClassFields>()?.provisioner,
+            default_since: is_default.then(|| object.created()),
+        })
     }
 }

@@ -1,8 +1,34 @@
 //! The parts of a pod that decisions read. Nothing is ever written back from these types.
+//!
+//! A pod comes to admission before it is validated, so any list and any string in it can fill the whole review.
 
-use common::{cluster::lean::ClaimObject, values::labels::Map};
+use std::collections::{HashMap, HashSet};
+
+use common::{
+    cluster::object::{Annotations, Object, Unreadable},
+    values::{labels::Labels, text},
+};
 use serde::{Deserialize, Deserializer};
-use serde_json::Value;
+use serde_json::{Value, value::RawValue};
+
+use super::{capped::Capped, claim::Claim, names};
+
+const MOST_CLAIMS: usize = 256;
+const MOST_CONTAINERS: usize = 1000;
+/// Of volumes, mounts and devices together. etcd would not take a pod with more.
+const MOST_ENTRIES: usize = 100_000;
+
+#[derive(Debug)]
+pub struct Pod {
+    /// A pod from a ReplicaSet or a Job has no name yet, only the start of one.
+    pub name: String,
+    pub labels: Labels,
+    pub annotations: Annotations,
+    /// Empty if the pod is over a limit.
+    pub spec: Spec,
+    /// The limit that the pod is over, if any.
+    pub too_large: Option<String>,
+}
 
 /// People and programs write `null` for a field that they mean to leave out.
 fn or_default<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(deserializer: D) -> Result<T, D::Error> {
@@ -10,41 +36,37 @@ fn or_default<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(deserial
 }
 
 #[derive(Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct Pod {
-    #[serde(deserialize_with = "or_default")]
-    pub metadata: Metadata,
-    pub spec: Spec,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Metadata {
-    name: Option<String>,
-    generate_name: Option<String>,
-    pub labels: Option<Map>,
-    pub annotations: Option<Map>,
-}
-
-#[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Spec {
     #[serde(deserialize_with = "or_default")]
-    pub volumes: Vec<Volume>,
+    pub volumes: Capped<Volume, MOST_ENTRIES>,
     #[serde(deserialize_with = "or_default")]
-    pub init_containers: Vec<Container>,
+    pub init_containers: Capped<Container, MOST_CONTAINERS>,
     #[serde(deserialize_with = "or_default")]
-    pub containers: Vec<Container>,
+    pub containers: Capped<Container, MOST_CONTAINERS>,
     #[serde(deserialize_with = "or_default")]
     pub security_context: Security,
-    pub resources: Value,
-    os: Value,
-    node_selector: Value,
+    #[serde(deserialize_with = "or_default")]
+    pub resources: Resources,
+    os: Option<Os>,
+    node_selector: Option<NodeSelector>,
 }
 
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[derive(Debug, Deserialize)]
+struct Os {
+    name: Option<String>,
+}
+
+#[derive(Debug, Deserialize)]
+struct NodeSelector {
+    #[serde(rename = "kubernetes.io/os")]
+    os: Option<String>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Volume {
+    #[serde(deserialize_with = "name")]
     pub name: String,
     pub persistent_volume_claim: Option<ClaimSource>,
     pub ephemeral: Option<Ephemeral>,
@@ -53,20 +75,26 @@ pub struct Volume {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ClaimSource {
+    #[serde(deserialize_with = "name")]
     pub claim_name: String,
     #[serde(deserialize_with = "or_default")]
     pub read_only: bool,
 }
 
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+fn name<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    String::deserialize(deserializer).map(|name| text::name(&name))
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Ephemeral {
-    pub volume_claim_template: ClaimObject,
+    volume_claim_template: Option<Box<RawValue>>,
 }
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Container {
+    #[serde(deserialize_with = "name")]
     pub name: String,
     #[serde(deserialize_with = "or_default")]
     pub volume_mounts: Vec<Mount>,
@@ -74,17 +102,18 @@ pub struct Container {
     pub volume_devices: Vec<Mount>,
     #[serde(deserialize_with = "or_default")]
     pub security_context: Security,
-    pub resources: Value,
+    #[serde(deserialize_with = "or_default")]
+    pub resources: Resources,
 }
 
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Mount {
-    pub name: String,
-    #[serde(deserialize_with = "or_default")]
+    pub name: Box<str>,
+    #[serde(default, deserialize_with = "or_default")]
     pub read_only: bool,
-    #[serde(deserialize_with = "or_default")]
-    pub sub_path: String,
+    #[serde(default, deserialize_with = "or_default")]
+    pub sub_path: Box<str>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -96,24 +125,106 @@ pub struct Security {
     pub fs_group: Option<i64>,
 }
 
-impl Pod {
-    /// A pod from a ReplicaSet or a Job has no name yet, only the start of one.
-    pub fn name(&self) -> &str {
-        let Metadata { name, generate_name, .. } = &self.metadata;
-        name.as_deref().filter(|name| !name.is_empty()).or(generate_name.as_deref()).unwrap_or_default()
-    }
+#[derive(Debug, Default, Deserialize)]
+pub struct Resources {
+    requests: Option<Amounts>,
+    limits: Option<Amounts>,
+}
 
-    pub fn annotation(&self, name: &str) -> Option<&str> {
-        self.metadata.annotations.as_ref()?.get(name).map(String::as_str)
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct Amounts {
+    cpu: Option<Box<RawValue>>,
+    memory: Option<Box<RawValue>>,
+    ephemeral_storage: Option<Box<RawValue>>,
+}
+
+/// One mount of a volume by one of the pod's own containers.
+#[derive(Clone, Copy)]
+pub struct Use<'a> {
+    pub container: &'a Container,
+    pub is_init: bool,
+    pub mount: &'a Mount,
+}
+
+/// A pod's lists by name. Looking through them for each volume would take the square of the pod's size.
+pub struct Index<'a> {
+    /// By volume. The application's containers come first, then its init containers.
+    uses: HashMap<&'a str, Vec<Use<'a>>>,
+    pub volumes: HashSet<&'a str>,
+    pub devices: HashSet<&'a str>,
+    pub init_containers: HashMap<&'a str, &'a Container>,
+}
+
+impl Pod {
+    pub fn read(object: &Object) -> Result<Self, Unreadable> {
+        // The admission server has limited the size of the whole.
+        let spec: Spec = object.spec_within(usize::MAX)?;
+        let labels = object.labels();
+        let too_large = spec.excess().or_else(|| labels.as_ref().err().map(Unreadable::to_string));
+        Ok(Self {
+            name: text::name(if object.name().is_empty() { object.generate_name() } else { object.name() }),
+            labels: labels.unwrap_or_default(),
+            annotations: object.annotations(|name| [names::OPT_OUT, names::SKIPPED, names::MIRROR].contains(&name))?,
+            spec: if too_large.is_some() { Spec::default() } else { spec },
+            too_large,
+        })
     }
 
     pub fn is_windows(&self) -> bool {
-        self.spec.os["name"] == "windows" || self.spec.node_selector["kubernetes.io/os"] == "windows"
+        let Spec { os, node_selector, .. } = &self.spec;
+        os.as_ref().is_some_and(|os| os.name.as_deref() == Some("windows"))
+            || node_selector.as_ref().is_some_and(|selector| selector.os.as_deref() == Some("windows"))
     }
 
-    /// The application's containers first, then its init containers.
-    pub fn own_containers(&self) -> impl Iterator<Item = &Container> {
-        self.spec.containers.iter().chain(self.spec.init_containers.iter().filter(|init| !init.awaits_restore()))
+    pub fn index(&self) -> Index<'_> {
+        let Spec { volumes, init_containers, containers, .. } = &self.spec;
+        let mut index = Index {
+            uses: HashMap::new(),
+            volumes: volumes.iter().map(|volume| volume.name.as_str()).collect(),
+            devices: HashSet::new(),
+            init_containers: init_containers.iter().map(|container| (container.name.as_str(), container)).collect(),
+        };
+        let inits = init_containers.iter().filter(|init| !init.awaits_restore()).map(|init| (init, true));
+        for (container, is_init) in containers.iter().map(|container| (container, false)).chain(inits) {
+            for mount in &container.volume_mounts {
+                index.uses.entry(&mount.name).or_default().push(Use { container, is_init, mount });
+            }
+            index.devices.extend(container.volume_devices.iter().map(|device| &*device.name));
+        }
+        index
+    }
+}
+
+impl<'a> Index<'a> {
+    pub fn uses(&self, volume: &str) -> &[Use<'a>] {
+        self.uses.get(volume).map_or(&[], Vec::as_slice)
+    }
+}
+
+impl Spec {
+    pub fn claims(&self) -> impl Iterator<Item = &Volume> {
+        self.volumes.iter().filter(|volume| volume.persistent_volume_claim.is_some() || volume.ephemeral.is_some())
+    }
+
+    /// The first limit that the spec is over.
+    fn excess(&self) -> Option<String> {
+        let containers = || self.containers.iter().chain(self.init_containers.iter());
+        let mounts: usize = containers().map(|one| one.volume_mounts.len() + one.volume_devices.len()).sum();
+        let counts = [
+            ("claims", self.claims().count(), MOST_CLAIMS),
+            ("containers", containers().count(), MOST_CONTAINERS),
+            ("volumes and mounts", self.volumes.len() + mounts, MOST_ENTRIES),
+        ];
+        let (what, _, most) = counts.into_iter().find(|(_, count, most)| count > most)?;
+        Some(format!("it has more than {most} {what}"))
+    }
+}
+
+impl Ephemeral {
+    /// The claim that Kubernetes will make for the volume.
+    pub fn claim(&self) -> Result<Claim, Unreadable> {
+        Claim::read(&Object::parse(self.volume_claim_template.as_deref().map_or("{}", RawValue::get))?)
     }
 }
 
@@ -123,11 +234,24 @@ impl Container {
         matches!(self.name.as_str(), "restore-wait" | "restic-wait")
     }
 
-    pub fn mounts(&self, volume: &str) -> impl Iterator<Item = &Mount> {
-        self.volume_mounts.iter().filter(move |mount| mount.name == volume)
+    pub fn writes(&self, volume: &str) -> bool {
+        self.volume_mounts.iter().any(|mount| *mount.name == *volume && !mount.read_only)
+    }
+}
+
+impl Resources {
+    pub fn is_set(&self) -> bool {
+        self.requests.is_some() || self.limits.is_some()
     }
 
-    pub fn writes(&self, volume: &str) -> bool {
-        self.mounts(volume).any(|mount| !mount.read_only)
+    /// `side` is `requests` or `limits`. What is too long to be a quantity counts as not set.
+    pub fn amount(&self, side: &str, name: &str) -> Option<Value> {
+        let amounts = if side == "requests" { &self.requests } else { &self.limits }.as_ref()?;
+        let amount = match name {
+            "cpu" => &amounts.cpu,
+            "memory" => &amounts.memory,
+            _ => &amounts.ephemeral_storage,
+        };
+        serde_json::from_str(amount.as_deref().map(RawValue::get).filter(|text| text.len() <= 64)?).ok()
     }
 }

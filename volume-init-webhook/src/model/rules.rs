@@ -1,19 +1,18 @@
 //! An Initializer with its names resolved: the rules that work, and what is wrong with the others.
 
 use common::{
-    cluster::condition::{
-        Reported, {self},
+    cluster::{
+        condition::{self, Reported},
+        object::Object,
     },
     values::{quantity::Size, text::quote},
 };
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
-use kube::core::DynamicObject;
 use serde_json::{Map, Value};
 
+use super::initializer::INITIALIZER;
 use crate::model::{
-    initializer::{
-        Matcher, Ownership, Resources, Spec, {self},
-    },
+    initializer::{self, Matcher, Ownership, Resources, Spec},
     ownership,
     selector::Selector,
 };
@@ -64,10 +63,10 @@ fn name(container: &Map<String, Value>) -> &str {
     container.get("name").and_then(Value::as_str).unwrap_or_default()
 }
 
-impl From<DynamicObject> for Rules {
-    fn from(object: DynamicObject) -> Self {
-        let initializer = object.metadata.name.clone().unwrap_or_default();
-        let (spec, reported) = condition::read::<Spec>(object);
+impl Rules {
+    pub fn new(object: &Object) -> Self {
+        let initializer = object.name();
+        let (spec, reported) = condition::read::<Spec>(object, INITIALIZER);
         let mut problems: Vec<_> = spec.as_ref().err().cloned().into_iter().collect();
         let spec = spec.unwrap_or_default();
         let mut rules = Vec::new();

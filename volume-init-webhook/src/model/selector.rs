@@ -2,7 +2,10 @@
 
 use std::fmt::Debug;
 
-use common::values::labels::{Labels, Requirement};
+use common::values::{
+    labels::{Labels, Requirement},
+    text,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -113,7 +116,7 @@ impl<Key: Copy + Into<ClassField>> Selector<Key> {
         }
         match self.label_selector.iter().find(|requirement| !requirement.matches(target.labels)) {
             Some(requirement) => {
-                Err(Failure::Label { requirement, found: target.labels.get(&requirement.key).map(String::from) })
+                Err(Failure::Label { requirement, found: target.labels.get(&requirement.key).map(text::name) })
             }
             None => Ok(()),
         }

@@ -7,21 +7,20 @@ use common::values::labels::Labels;
 use super::PodVolume;
 use crate::{
     model::{
+        names::WORKSPACE_LABEL,
         rules::{Action, Rule},
         selector::{ClassField, Failure, Selector, Target},
     },
-    state::Facts,
+    state::{Facts, Lack},
 };
-
-const WORKSPACE_LABEL: &str = "kubesphere.io/workspace";
 
 #[derive(Debug)]
 pub enum Miss<'a> {
     /// This selector's requirement is not met.
     Failed(&'static str, Failure<'a>),
     NoClass,
-    /// The rule might have applied, if this object existed.
-    Absent(&'static str, String),
+    /// The rule might have applied, if this object could be had.
+    Lacking(&'static str, String, Lack),
 }
 
 impl fmt::Display for Miss<'_> {
@@ -29,7 +28,10 @@ impl fmt::Display for Miss<'_> {
         match self {
             Self::Failed(selector, failure) => write!(formatter, "{selector}.{failure}"),
             Self::NoClass => formatter.write_str("storageClass fails: the claim has no class"),
-            Self::Absent(what, name) => write!(formatter, "the {what} {name} does not exist"),
+            Self::Lacking(what, name, Lack::Absent) => write!(formatter, "the {what} {name} does not exist"),
+            Self::Lacking(what, name, Lack::Unreadable(cause)) => {
+                write!(formatter, "the {what} {name} cannot be read: {cause}")
+            }
         }
     }
 }
@@ -46,32 +48,32 @@ impl<'a: 'c, 'c> PodVolume<'a, 'c> {
     /// The claim comes last, so that a pod waits for it only if a rule depends on it.
     pub(super) fn test(self, rule: &'a Rule, facts: &mut Facts) -> Result<(), Miss<'a>> {
         let (matcher, namespace) = (&rule.matcher, self.namespace);
-        let absent = |what, name: &str| Miss::Absent(what, name.to_owned());
+        let lacking = |what, name: &str, lack| Miss::Lacking(what, name.to_owned(), lack);
         if let Some(selector) = &matcher.pod {
-            test("pod", selector, Target { namespace, ..Target::new(self.pod.name(), self.labels) })?;
+            test("pod", selector, Target { namespace, ..Target::new(&self.pod.name, &self.pod.labels) })?;
         }
         if let Some(selector) = &matcher.namespace {
-            let labels = facts.namespace(namespace).ok_or_else(|| absent("namespace", namespace))?;
+            let labels = facts.namespace(namespace).map_err(|lack| lacking("namespace", namespace, lack))?;
             test("namespace", selector, Target::new(namespace, labels))?;
         }
         if let Some(selector) = &matcher.workspace {
-            let labels = facts.namespace(namespace).ok_or_else(|| absent("namespace", namespace))?;
+            let labels = facts.namespace(namespace).map_err(|lack| lacking("namespace", namespace, lack))?;
             let (name, none) = (labels.get(WORKSPACE_LABEL).unwrap_or_default(), Labels::default());
-            let labels = if name.is_empty() { Some(&none) } else { facts.workspace(name) };
-            test("workspace", selector, Target::new(name, labels.ok_or_else(|| absent("Workspace", name))?))?;
+            let labels = if name.is_empty() { Ok(&none) } else { facts.workspace(name) };
+            test("workspace", selector, Target::new(name, labels.map_err(|lack| lacking("Workspace", name, lack))?))?;
         }
         if matcher.pvc.is_some() || matcher.storage_class.is_some() {
             let name = match &self.volume.persistent_volume_claim {
                 Some(source) => source.claim_name.clone(),
-                None => format!("{}-{}", self.pod.name(), self.volume.name),
+                None => format!("{}-{}", self.pod.name, self.volume.name),
             };
-            let claim = self.claim(facts).ok_or_else(|| absent("claim", &name))?;
+            let claim = self.claim(facts).map_err(|lack| lacking("claim", &name, lack))?;
             if let Some(selector) = &matcher.pvc {
                 test("pvc", selector, Target { namespace, ..Target::new(&name, &claim.labels) })?;
             }
             if let Some(selector) = &matcher.storage_class {
                 let name = claim.class.as_deref().filter(|name| !name.is_empty()).ok_or(Miss::NoClass)?;
-                let class = facts.class(name).ok_or_else(|| absent("StorageClass", name))?;
+                let class = facts.class(name).map_err(|lack| lacking("StorageClass", name, lack))?;
                 test(
                     "storageClass",
                     selector,
@@ -80,7 +82,7 @@ impl<'a: 'c, 'c> PodVolume<'a, 'c> {
             }
         }
         match &rule.action {
-            Action::Dangling(name) => Err(absent("init container", name)),
+            Action::Dangling(name) => Err(lacking("init container", name, Lack::Absent)),
             _ => Ok(()),
         }
     }

@@ -7,27 +7,25 @@ mod template;
 mod tests;
 mod write;
 
-use clap::{Args, ValueEnum};
-use common::values::{labels::Labels, text};
-pub use matching::Miss;
+use std::collections::HashSet;
 
+use clap::{Args, ValueEnum};
+use common::{cluster::object::Unreadable, values::text};
+
+pub use self::matching::Miss;
 use self::write::{ContainerKind, InitContainer};
 use crate::{
     model::{
         claim::Claim,
-        pod::{Pod, Volume},
+        names::{ENFORCE, MIRROR, OPT_OUT},
+        pod::{Ephemeral, Index, Pod, Use, Volume},
         rules::{Action, Rule},
     },
-    state::Facts,
+    state::{Facts, Lack},
 };
 
-const OPT_OUT: &str = "pvkit.dev/volume-init";
-const MIRROR: &str = "kubernetes.io/config.mirror";
-const ENFORCE: &str = "pod-security.kubernetes.io/enforce";
 /// Where a volume is mounted when it must not cover anything in the image.
 const OWN_ROOT: &str = "/pvkit";
-/// The work for one pod grows with the square of this, and other reviews wait meanwhile.
-const MOST_CLAIMS: usize = 256;
 
 #[derive(Args, Clone, Debug)]
 pub struct Options {
@@ -55,7 +53,7 @@ pub enum Level {
 #[derive(Debug, Default)]
 pub struct Decision<'a> {
     /// Why the whole pod is left alone, if it is.
-    pub exempt: Option<&'static str>,
+    pub exempt: Option<&'a str>,
     /// One for each volume that has a claim.
     pub verdicts: Vec<Verdict<'a>>,
 }
@@ -81,11 +79,11 @@ pub enum Outcome<'a> {
 #[derive(Clone, Copy)]
 struct PodVolume<'a, 'c> {
     pod: &'a Pod,
-    labels: &'c Labels,
+    index: &'c Index<'a>,
     namespace: &'c str,
     volume: &'a Volume,
     /// The claim that an ephemeral volume will have.
-    template: Option<&'c Claim>,
+    template: Option<&'c Result<Claim, Unreadable>>,
     options: &'c Options,
 }
 
@@ -97,30 +95,27 @@ pub fn decide<'a>(
     facts: &mut Facts,
     options: &Options,
 ) -> Decision<'a> {
-    if pod.annotation(OPT_OUT).and_then(text::boolean) == Some(false) {
+    if pod.annotations.get(OPT_OUT).and_then(text::boolean) == Some(false) {
         return Decision { exempt: Some("it is annotated pvkit.dev/volume-init: \"false\""), ..Decision::default() };
     }
-    if pod.annotation(MIRROR).is_some() {
+    if pod.annotations.get(MIRROR).is_some() {
         return Decision { exempt: Some("it is a mirror pod"), ..Decision::default() };
     }
-    let volumes = pod.spec.volumes.iter().filter(|v| v.persistent_volume_claim.is_some() || v.ephemeral.is_some());
-    if volumes.clone().count() > MOST_CLAIMS {
-        return Decision { exempt: Some("it has more than 256 claims"), ..Decision::default() };
+    if let Some(limit) = &pod.too_large {
+        return Decision { exempt: Some(limit), ..Decision::default() };
     }
-    let labels = &pod.metadata.labels.clone().into();
-    let mut taken: Vec<_> = pod.spec.containers.iter().map(|container| container.name.clone()).collect();
+    let index = &pod.index();
+    let mut taken: HashSet<_> = pod.spec.containers.iter().map(|container| container.name.clone()).collect();
     let mut verdicts = Vec::new();
-    for volume in volumes {
-        let template = volume.ephemeral.as_ref().map(|ephemeral| {
-            let claim = Claim::from(ephemeral.volume_claim_template.clone());
-            Claim { class: claim.class.clone().or_else(|| facts.default_class().map(Box::from)), ..claim }
-        });
-        let pod_volume = PodVolume { pod, labels, namespace, volume, template: template.as_ref(), options };
+    for volume in pod.spec.claims() {
+        let mut template = volume.ephemeral.as_ref().map(Ephemeral::claim);
+        if let Some(Ok(Claim { class: class @ None, .. })) = &mut template {
+            *class = facts.default_class().map(Box::from);
+        }
+        let pod_volume = PodVolume { pod, index, namespace, volume, template: template.as_ref(), options };
         let verdict = pod_volume.judge(rules, facts, &taken);
-        match &verdict.outcome {
-            Outcome::Present(name) => taken.push(name.clone()),
-            Outcome::Inject(_, container) => taken.push(container.name.clone()),
-            _ => {}
+        if let Outcome::Present(name) | Outcome::Inject(_, InitContainer { name, .. }) = &verdict.outcome {
+            taken.insert(name.clone());
         }
         verdicts.push(verdict);
     }
@@ -128,9 +123,9 @@ pub fn decide<'a>(
 }
 
 impl<'a: 'c, 'c> PodVolume<'a, 'c> {
-    fn judge(self, rules: &[&'a Rule], facts: &mut Facts, taken: &[String]) -> Verdict<'a> {
+    fn judge(self, rules: &[&'a Rule], facts: &mut Facts, taken: &HashSet<String>) -> Verdict<'a> {
         let mut verdict = Verdict { volume: &self.volume.name, misses: Vec::new(), outcome: Outcome::NoMatch };
-        let present = |name: &String| self.pod.spec.init_containers.iter().find(|container| container.name == *name);
+        let present = |name: &String| self.index.init_containers.get(name.as_str());
         // On a second call another rule may match, as the claim may have appeared since the first.
         let mut names = rules.iter().map(|rule| self.name(rule, taken));
         if let Some(name) = names.find(|name| present(name).is_some_and(|container| container.writes(verdict.volume))) {
@@ -153,7 +148,7 @@ impl<'a: 'c, 'c> PodVolume<'a, 'c> {
     }
 
     /// `<template>-vol-<volume>`, or if that is invalid or in use, as much of it as fits before a digest.
-    fn name(self, rule: &Rule, taken: &[String]) -> String {
+    fn name(self, rule: &Rule, taken: &HashSet<String>) -> String {
         let (stem, volume) = (rule.action.stem(), &self.volume.name);
         let plain = format!("{stem}-vol-{volume}");
         let mut name = plain.clone();
@@ -165,13 +160,26 @@ impl<'a: 'c, 'c> PodVolume<'a, 'c> {
         name
     }
 
-    fn claim<'f: 'c>(self, facts: &mut Facts<'f>) -> Option<&'c Claim> {
-        self.template.or_else(|| facts.claim(self.namespace, &self.volume.persistent_volume_claim.as_ref()?.claim_name))
+    fn claim<'f: 'c>(self, facts: &mut Facts<'f>) -> Result<&'c Claim, Lack> {
+        match (self.template, &self.volume.persistent_volume_claim) {
+            (Some(template), _) => template.as_ref().map_err(|cause| Lack::Unreadable(cause.clone())),
+            (None, Some(source)) => facts.claim(self.namespace, &source.claim_name),
+            (None, None) => Err(Lack::Absent),
+        }
+    }
+
+    /// The mounts through which the pod's own containers can write to the volume.
+    fn writable_mounts(self) -> impl Iterator<Item = &'c Use<'a>> {
+        self.index.uses(&self.volume.name).iter().filter(|used| !used.mount.read_only)
     }
 
     fn container(self, rule: &Rule, name: &str, facts: &mut Facts) -> Result<InitContainer, String> {
         self.check_writable(facts)?;
-        let level = facts.namespace(self.namespace).and_then(|labels| labels.get(ENFORCE));
+        let level = match facts.namespace(self.namespace) {
+            Ok(labels) => labels.get(ENFORCE),
+            Err(Lack::Absent) => None,
+            Err(Lack::Unreadable(cause)) => return Err(format!("the namespace cannot be read: {cause}")),
+        };
         // The API server, too, takes a level that it does not know for the strictest.
         let restricted = level.map_or(self.options.default_pod_security == Level::Restricted, |level| {
             !matches!(level, "privileged" | "baseline")
@@ -204,26 +212,25 @@ impl<'a: 'c, 'c> PodVolume<'a, 'c> {
         Ok(InitContainer { name: name.to_owned(), kind })
     }
 
-    fn check_writable(self, facts: &mut Facts) -> Result<(), &'static str> {
-        let name = &self.volume.name;
-        let is_mounted = self.pod.own_containers().any(|container| container.mounts(name).next().is_some());
+    fn check_writable(self, facts: &mut Facts) -> Result<(), String> {
+        let name = self.volume.name.as_str();
         if self.pod.is_windows() {
-            return Err("the pod runs on Windows");
+            return Err("the pod runs on Windows".into());
         }
         if self.volume.persistent_volume_claim.as_ref().is_some_and(|source| source.read_only) {
-            return Err("the volume is read-only");
+            return Err("the volume is read-only".into());
         }
-        if is_mounted && !self.pod.own_containers().any(|container| container.writes(name)) {
-            return Err("every mount of the volume is read-only");
+        if !self.index.uses(name).is_empty() && self.writable_mounts().next().is_none() {
+            return Err("every mount of the volume is read-only".into());
         }
-        let is_device = self.pod.own_containers().flat_map(|c| &c.volume_devices).any(|device| device.name == *name);
-        if is_device {
-            return Err("it is a Block volume");
+        if self.index.devices.contains(name) {
+            return Err("it is a Block volume".into());
         }
         match self.claim(facts) {
-            Some(claim) if claim.block => Err("it is a Block volume"),
-            Some(claim) if claim.read_only => Err("the claim is read-only"),
-            _ => Ok(()),
+            Ok(claim) if claim.block => Err("it is a Block volume".into()),
+            Ok(claim) if claim.read_only => Err("the claim is read-only".into()),
+            Ok(_) | Err(Lack::Absent) => Ok(()),
+            Err(Lack::Unreadable(cause)) => Err(format!("the claim cannot be read: {cause}")),
         }
     }
 
@@ -231,7 +238,9 @@ impl<'a: 'c, 'c> PodVolume<'a, 'c> {
     fn label(self, which: &str) -> Option<(String, &'c str)> {
         let general = format!("volume.storage.kubesphere.io/{which}");
         let keys = [format!("{}.{general}", self.volume.name), general];
-        keys.into_iter().find_map(|key| self.labels.get(&key).map(|value| (key, value))).filter(|(_, v)| !v.is_empty())
+        keys.into_iter()
+            .find_map(|key| self.pod.labels.get(&key).map(|value| (key, value)))
+            .filter(|(_, v)| !v.is_empty())
     }
 }
 

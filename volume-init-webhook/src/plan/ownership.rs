@@ -1,11 +1,15 @@
 //! The built-in container: whom the volume should belong to, and how to run the fixer without breaking the pod.
 
+use std::collections::BTreeSet;
+
 use clap::ValueEnum;
-use common::values::text::{clean_path, quote};
-use serde_json::{Map, Value, json};
+use common::values::text::{clean_path, is_within, quote};
+use serde_json::{Value, json};
 
 use super::{OWN_ROOT, PodVolume, literal, write::Fixer};
 use crate::model::{initializer::Ownership, ownership::Recursive, pod::Container, rules::RESOURCES};
+
+const MOST_SUB_PATHS: usize = 256;
 
 struct Owner {
     uid: Option<u32>,
@@ -29,11 +33,7 @@ impl PodVolume<'_, '_> {
     ) -> Result<Fixer, String> {
         let volume = &self.volume.name;
         // Kubernetes does not mount a volume that nothing uses, and mounting it could fail.
-        let writer = self
-            .pod
-            .own_containers()
-            .find(|container| container.writes(volume))
-            .ok_or("no container mounts the volume")?;
+        let writer = self.writable_mounts().next().ok_or("no container mounts the volume")?.container;
         let owner = self.owner(writer)?;
         let image = self.options.fixer_image.as_ref().ok_or("the webhook has no --fixer-image")?;
         let path = format!("{OWN_ROOT}/{volume}");
@@ -49,7 +49,7 @@ impl PodVolume<'_, '_> {
             Some([]) => args.push("--exclude=".into()),
             names => args.extend(names.into_iter().flatten().map(|name| format!("--exclude={name}"))),
         }
-        args.extend(self.sub_paths());
+        args.extend(self.sub_paths()?);
         args.extend(["--termination-log=/dev/termination-log".into(), path.clone()]);
 
         let sets_modes = directory_mode.or(file_mode).is_some() || owner.manner == Some(GROUP_WRITABLE);
@@ -94,36 +94,41 @@ impl PodVolume<'_, '_> {
 
     /// kubelet would make a missing subPath folder later, for root, so the fixer makes it first. It must not if
     /// the pod's own init container can reach that place: that one may be about to put a file there.
-    fn sub_paths(self) -> Vec<String> {
-        let volume = &self.volume.name;
-        let writable = |container: &Container| -> Vec<String> {
-            container.mounts(volume).filter(|mount| !mount.read_only).map(|mount| clean_path(&mount.sub_path)).collect()
-        };
-        let inits = self.pod.spec.init_containers.iter().filter(|container| !container.awaits_restore());
-        let reached: Vec<_> = inits.flat_map(writable).collect();
-        let mut paths: Vec<_> = self.pod.own_containers().flat_map(writable).filter(|path| path != "/").collect();
-        paths.sort_unstable();
-        paths.dedup();
+    fn sub_paths(self) -> Result<Vec<String>, String> {
+        let (mut paths, mut reached) = (BTreeSet::new(), BTreeSet::new());
+        for used in self.writable_mounts() {
+            let path = clean_path(&used.mount.sub_path);
+            if used.is_init {
+                reached.insert(path.clone());
+            }
+            paths.insert(path);
+            if paths.len() > MOST_SUB_PATHS {
+                return Err(format!("the pod mounts more than {MOST_SUB_PATHS} subPaths of the volume"));
+            }
+        }
+        paths.remove("/");
         let argument = |path: &String| {
-            let is_reached = reached.iter().any(|above| above != path && common::values::text::is_within(path, above));
+            let is_reached = reached.iter().any(|above| above != path && is_within(path, above));
             format!("--{}sub-path={}", if is_reached { "" } else { "make-" }, &path[1..])
         };
-        paths.iter().map(argument).collect()
+        Ok(paths.iter().map(argument).collect())
     }
 
     /// A copy keeps the pod's QoS class, and passes every quota and LimitRange that the pod passes.
     fn resources(self, ownership: &Ownership, writer: &Container) -> Value {
-        let has_pod_level = self.pod.spec.resources.as_object().is_some_and(|resources| !resources.is_empty());
-        let own = json!(ownership.resources.as_ref().filter(|_| !has_pod_level));
-        let copy = |side: &str| {
-            let amount = |name: &str| {
-                let is_own = !own["requests"][name].is_null() || !own["limits"][name].is_null();
-                Some((name.to_owned(), if is_own { &own } else { &writer.resources }.get(side)?.get(name)?.clone()))
-            };
-            let amounts: Map<_, _> = RESOURCES.into_iter().filter_map(amount).collect();
-            (!amounts.is_empty()).then(|| (side.to_owned(), Value::Object(amounts)))
-        };
-        Value::Object(["requests", "limits"].into_iter().filter_map(copy).collect())
+        // Beside pod-level resources, a larger request than the pod's own would make the pod invalid.
+        let own = json!(ownership.resources.as_ref().filter(|_| !self.pod.spec.resources.is_set()));
+        let mut resources = json!({});
+        for name in RESOURCES {
+            let is_own = !own["requests"][name].is_null() || !own["limits"][name].is_null();
+            for side in ["requests", "limits"] {
+                let amount = if is_own { own[side].get(name).cloned() } else { writer.resources.amount(side, name) };
+                if let Some(amount) = amount {
+                    resources[side][name] = amount;
+                }
+            }
+        }
+        resources
     }
 }
 

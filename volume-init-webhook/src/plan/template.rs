@@ -42,7 +42,7 @@ impl PodVolume<'_, '_> {
     pub(super) fn instantiate(self, template: &Map<String, Value>, root: &str) -> Result<(Value, bool), String> {
         let mut container = Value::Object(template.clone());
         let used = list(&container, "volumeMounts").chain(list(&container, "volumeDevices"));
-        let known = |name: &&str| self.pod.spec.volumes.iter().any(|volume| volume.name == *name);
+        let known = |name: &&str| self.index.volumes.contains(name);
         if let Some(name) = used.filter_map(|mount| mount["name"].as_str()).find(|name| !known(name)) {
             return Err(format!("its container mounts the volume {}, which the pod lacks", quote(name)));
         }

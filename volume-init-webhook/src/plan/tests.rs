@@ -1,7 +1,9 @@
 //! The decisions as tables. Objects are JSON, changed by merge patches.
 
-use common::cluster::kind::{CLAIM, NAMESPACE};
-use kube::core::DynamicObject;
+use common::cluster::{
+    kind::{CLAIM, NAMESPACE},
+    object,
+};
 use proptest::{prelude::*, sample::select, test_runner::RngSeed};
 use serde_json::{Value, json};
 
@@ -52,7 +54,7 @@ impl Scene {
         let later = scene["later"].as_object().map(|rule| json!(rule));
         let rules: Vec<_> = [scene["rule"].clone()].into_iter().chain(later).collect();
         let spec = json!({"initContainers": [scene["own"]], "pvcMatchers": [scene["matcher"], {"name": "all"}], "pvcInitializers": rules});
-        serde_json::from_value::<DynamicObject>(json!({"metadata": {"name": "i"}, "spec": spec})).unwrap().into()
+        object::from_value(&json!({"metadata": {"name": "i"}, "spec": spec}), |object| Ok(Rules::new(object))).unwrap()
     }
 
     /// The pod after admission, the warnings, and the kinds that the decision missed.
@@ -65,13 +67,13 @@ impl Scene {
             ("workspace", WORKSPACE, "w"),
         ] {
             if let Some(object) = self.0.get(part) {
-                fetched.add(kind, key, object.clone()).unwrap();
+                let _ = object::from_value(object, |object| fetched.add(kind, key, object));
             }
         }
         let level = if self.0["strict"] == true { Level::Restricted } else { Level::Privileged };
         let options = Options { fixer_image: Some("fixer".into()), default_pod_security: level };
         let (mut object, mut facts) = (self.0["pod"].clone(), Facts::new(&state, &fetched));
-        let pod = serde_json::from_value(object.clone()).unwrap();
+        let pod = object::from_value(&object, Pod::read).unwrap();
         let write = decide(&pod, "a", &rules.usable.iter().collect::<Vec<_>>(), &mut facts, &options).write(&pod);
         let patch = write.operations(&pod);
         assert!(patch.iter().all(|operation| operation["op"] == "add"));
@@ -162,6 +164,7 @@ fn a_broken_rule_is_reported_and_the_next_one_applies() {
 #[test]
 fn a_skip_is_explained_in_a_warning_and_on_the_pod() {
     let enforce = |level| json!({"metadata": {"labels": {ENFORCE: level}}});
+    let heavy = json!({"metadata": {"labels": {"a": "x".repeat(70_000)}}});
     let read_only = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "c", "readOnly": true}}]);
     for (change, why) in [
         (json!({"claim": {"spec": {"volumeMode": "Block"}}}), "Block"),
@@ -181,6 +184,14 @@ fn a_skip_is_explained_in_a_warning_and_on_the_pod() {
         (security(&json!({"fsGroup": 0, "runAsUser": 0})), "no owner but root"),
         (labelled(&json!({UID: "mongodb"})), "\"mongodb\", and must be a number"),
         (json!({"claim": null, "matcher": {"storageClass": {}}}), "the claim c does not exist"),
+        (
+            json!({"claim": heavy, "matcher": {"storageClass": {}}}),
+            "the claim c cannot be read: metadata.labels has 69",
+        ),
+        (json!({"claim": heavy}), "the claim cannot be read"),
+        (json!({"namespace": heavy}), "the namespace cannot be read"),
+        (json!({"pod": heavy}), "the limit is 64 KiB"),
+        (spec(json!({"volumes": vec![&read_only[0]; 257]})), "more than 256 claims"),
     ] {
         let (pod, warning, _) = Scene::new(&change).admit();
         assert!(warning.contains(why) && pod["spec"]["initContainers"].is_null(), "{why}: {warning}");

@@ -4,17 +4,17 @@ use common::values::{patch, text};
 use serde_json::{Value, json};
 
 use super::{Decision, Miss, Outcome, Verdict};
-use crate::model::pod::{Container, Pod};
+use crate::model::{
+    names::SKIPPED,
+    pod::{Container, Pod},
+};
 
-const SKIPPED: &str = "pvkit.dev/volume-init-skipped";
 const LONGEST_NOTE: usize = 2048;
-/// The API server's limit on all the annotations of one object.
-const ANNOTATION_SPACE: usize = 256 << 10;
 
 impl Verdict<'_> {
     /// Why a rule that would, or might, have applied did not.
     fn warnings(&self) -> impl Iterator<Item = String> {
-        let undecided = self.misses.iter().find(|(_, miss)| matches!(miss, Miss::Absent(..)));
+        let undecided = self.misses.iter().find(|(_, miss)| matches!(miss, Miss::Lacking(..)));
         let skipped = if let Outcome::Skip(rule, why) = &self.outcome { Some((rule, why.clone())) } else { None };
         let reasons = undecided.map(|(rule, miss)| (rule, miss.to_string())).into_iter().chain(skipped);
         reasons.map(|(rule, why)| format!("volume {}: skipped {}: {why}", self.volume, rule.name))
@@ -62,10 +62,13 @@ impl Decision<'_> {
             _ => None,
         });
         let containers: Vec<_> = containers.collect();
-        let warnings: Vec<_> = self.verdicts.iter().flat_map(Verdict::warnings).collect();
+        let mut warnings: Vec<_> = self.verdicts.iter().flat_map(Verdict::warnings).collect();
+        if let Some(limit) = pod.too_large.as_deref().filter(|limit| self.exempt == Some(limit)) {
+            warnings.push(format!("no volume of this pod is prepared: {limit}"));
+        }
         let note = text::shorten(&warnings.join("; "), LONGEST_NOTE);
 
-        let is_news = match pod.annotation(SKIPPED) {
+        let is_news = match pod.annotations.get(SKIPPED) {
             None => !note.is_empty(),
             Some(known) if !containers.is_empty() => known != note,
             // This may be a second call for the same pod. It does not judge the volumes that the first one served,
@@ -75,9 +78,7 @@ impl Decision<'_> {
                 known != note && !note.is_empty() && !is_repeat
             }
         };
-        let annotations = pod.metadata.annotations.iter().flatten();
-        let used: usize = annotations.map(|(name, value)| name.len() + value.len()).sum();
-        let fits = used + SKIPPED.len() + note.len() <= ANNOTATION_SPACE;
+        let fits = SKIPPED.len() + note.len() <= pod.annotations.room();
         Write { containers, note: (is_news && fits).then_some(note), warnings }
     }
 }
@@ -94,7 +95,7 @@ impl Write {
             operations.push(patch::add(&format!("/spec/initContainers/{index}"), container.object()));
         }
         if let Some(note) = &self.note {
-            if pod.metadata.annotations.is_none() {
+            if pod.annotations.is_empty() {
                 operations.push(patch::add("/metadata/annotations", json!({})));
             }
             operations.push(patch::add(&patch::annotation(SKIPPED), note));

@@ -1,15 +1,18 @@
 //! Answers the review of a new pod: from the caches, and from the API server for what those lack.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use common::{
     admission::{Mutation, Mutator, Request},
-    cluster::kind::{CLAIM, Kind},
+    cluster::{
+        api::Reply,
+        kind::{CLAIM, Kind},
+        object::{Object, Unreadable},
+    },
     lock,
     serve::metrics,
 };
 use futures::{StreamExt, stream};
-use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 
 use super::Controller;
@@ -27,14 +30,13 @@ const FETCHES_PER_REVIEW: usize = 4;
 struct Answer {
     mutation: Mutation,
     outcomes: Vec<&'static str>,
-    wanted: Vec<Wanted>,
+    wanted: BTreeSet<Wanted>,
 }
 
 impl Controller {
-    fn answer(&self, Request { namespace, object: pod }: &Request<Pod>, fetched: &Fetched) -> Answer {
+    fn answer(&self, Request { namespace, object: pod, .. }: &Request<Pod>, fetched: &Fetched) -> Answer {
         let state = lock(&self.state);
-        let enabled = state.initializers.iter().filter(|(_, rules)| rules.enabled);
-        let rules: Vec<_> = enabled.flat_map(|(_, rules)| &rules.usable).collect();
+        let rules = state.rules();
         let mut facts = Facts::new(&state, fetched);
         let decision = plan::decide(pod, namespace, &rules, &mut facts, &self.options);
         let outcomes = decision.verdicts.iter().map(|verdict| match verdict.outcome {
@@ -49,13 +51,11 @@ impl Controller {
     }
 
     async fn fetch(&self, wanted: Vec<Wanted>, fetched: &mut Fetched) {
-        let get = async |Wanted(kind, key)| (self.api.get::<Value>(kind, &key).await, kind, key);
+        let get = async |Wanted(kind, key)| (self.api.get(kind, &key).await, kind, key);
         let mut replies = stream::iter(wanted).map(get).buffer_unordered(FETCHES_PER_REVIEW);
         while let Some((reply, kind, key)) = replies.next().await {
-            let added = reply.map_err(anyhow::Error::from).and_then(|object| {
-                object.map_or(Ok(()), |object| fetched.add(kind, &key, object).map_err(anyhow::Error::from))
-            });
-            if let Err(error) = added {
+            let read = |reply: Reply| reply.read(|object| fetched.add(kind, &key, object).map(Some));
+            if let Err(error) = reply.and_then(|reply| reply.map(read).transpose()) {
                 tracing::warn!("cannot read a {} that a pod refers to: {error}", kind.name);
             }
         }
@@ -66,9 +66,13 @@ impl Mutator for Controller {
     const KIND: Kind = Kind::new("v1", "Pod", "pods");
     type Object = Pod;
 
+    fn read(&self, object: &Object) -> Result<Pod, Unreadable> {
+        Pod::read(object)
+    }
+
     async fn mutate(&self, request: Request<Pod>) -> Mutation {
-        let deadline = Instant::now() + PATIENCE;
-        let (mut fetched, mut asked) = (Fetched::default(), Vec::new());
+        let deadline = request.received + PATIENCE;
+        let (mut fetched, mut asked) = (Fetched::default(), BTreeSet::new());
         loop {
             let claim_seen = self.claim_seen.notified();
             let Answer { mutation, outcomes, wanted } = self.answer(&request, &fetched);

@@ -6,30 +6,26 @@ use std::sync::{Arc, Mutex};
 
 use common::{
     cluster::{
-        api::{
-            Api, {self},
-        },
+        api::{self, Api},
         connection::Cluster,
         kind::{CLAIM, Key, NAMESPACE},
-        lean::ClaimObject,
+        query::Query,
         queue::Queue,
-        watch::{
-            Scope, {self},
-        },
+        watch::Watch,
     },
     lock,
 };
-use k8s_openapi::api::storage::v1::StorageClass;
-use kube::core::DynamicObject;
 use serde_json::json;
 use tokio::sync::Notify;
 
 use crate::{
-    model::{claim::CLASS, initializer::INITIALIZER},
-    plan::Options,
-    state::{
-        State, WORKSPACE, {self},
+    model::{
+        claim::{CLASS, Claim, Class},
+        initializer::INITIALIZER,
+        rules::Rules,
     },
+    plan::Options,
+    state::{State, WORKSPACE},
 };
 
 pub struct Controller {
@@ -43,37 +39,38 @@ pub fn spawn(cluster: &Cluster, options: Options) -> Arc<Controller> {
     if options.fixer_image.is_none() {
         tracing::warn!("--fixer-image is not set, so ownership rules are skipped");
     }
-    let webhook =
+    let controller =
         Arc::new(Controller { api: cluster.api.clone(), options, state: Mutex::default(), claim_seen: Notify::new() });
-    let [initializers, claims, classes, namespaces, workspaces, reporter] = std::array::from_fn(|_| webhook.clone());
+    let [initializers, claims, classes, namespaces, workspaces, reporter] = std::array::from_fn(|_| controller.clone());
     let queue = Queue::default();
     let changed = queue.clone();
-    watch::spawn(cluster, INITIALIZER, Scope::All, move |event| {
-        for change in lock(&initializers.state).initializers.apply(event, |object: DynamicObject| Some(object.into())) {
+    Watch::new(Query::all(INITIALIZER), |object| Ok(Some(Rules::new(object)))).spawn(cluster, move |update| {
+        for change in lock(&initializers.state).initializers.apply(update) {
             changed.add(change.key);
         }
     });
-    watch::spawn(cluster, CLAIM, Scope::All, move |event| {
-        lock(&claims.state).claims.apply(event, |claim: ClaimObject| Some(claim.into()));
-        claims.claim_seen.notify_waiters();
-    });
-    watch::spawn(cluster, CLASS, Scope::All, move |event| {
-        lock(&classes.state).classes.apply(event, |class: StorageClass| Some(class.into()));
-    });
-    watch::spawn(cluster, NAMESPACE, Scope::All, move |event| {
-        lock(&namespaces.state).namespaces.apply(event, |object| Some(state::labels(object)));
-    });
-    watch::spawn(cluster, WORKSPACE, Scope::IfInstalled, move |event| {
-        lock(&workspaces.state).workspaces.apply(event, |object| Some(state::labels(object)));
-    });
+    Watch::new(Query::all(CLAIM), |object| Ok(Some(Claim::read(object)?).filter(Claim::is_worth_caching))).spawn(
+        cluster,
+        move |update| {
+            lock(&claims.state).claims.apply(update);
+            claims.claim_seen.notify_waiters();
+        },
+    );
+    Watch::new(Query::all(CLASS), |object| Class::read(object).map(Some))
+        .spawn(cluster, move |update| drop(lock(&classes.state).classes.apply(update)));
+    Watch::new(Query::metadata(NAMESPACE), |object| object.labels().map(Some))
+        .spawn(cluster, move |update| drop(lock(&namespaces.state).namespaces.apply(update)));
+    Watch::new(Query::metadata(WORKSPACE), |object| object.labels().map(Some))
+        .if_installed()
+        .spawn(cluster, move |update| drop(lock(&workspaces.state).workspaces.apply(update)));
     queue.spawn(cluster, move |name| reporter.clone().report(name));
-    webhook
+    controller
 }
 
 impl Controller {
     async fn report(self: Arc<Self>, name: Key) -> api::Result<()> {
         let Some(rules) = lock(&self.state).initializers.get(&name).cloned() else { return Ok(()) };
         let problem = (!rules.problems.is_empty()).then(|| rules.problems.join("; "));
-        rules.reported.show(&self.api, INITIALIZER, &name, problem.as_deref(), json!({})).await
+        rules.reported.show(&self.api, problem.as_deref(), json!({})).await
     }
 }

@@ -9,9 +9,7 @@ use e2e::{
 };
 use serde_json::json;
 
-use crate::measure::{
-    Arrivals, PAUSE, at_once, create, median, milliseconds, ratio, {self},
-};
+use crate::measure::{self, Arrivals, PAUSE, at_once, create, median, milliseconds, ratio};
 
 async fn ask(client: &Client, number: u32, by_hand: bool) {
     let (name, key) = (format!("c{number}"), format!("default/c{number}"));

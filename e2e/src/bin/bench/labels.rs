@@ -11,9 +11,7 @@ use e2e::{
 };
 use serde_json::{Value, json};
 
-use crate::measure::{
-    Arrivals, PAUSE, amount, median, milliseconds, ratio, {self},
-};
+use crate::measure::{self, Arrivals, PAUSE, amount, median, milliseconds, ratio};
 
 pub fn run() {
     let (disk, pin) = (local_volume("node01", "a"), json!({"pin": "yes"}));

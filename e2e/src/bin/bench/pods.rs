@@ -8,9 +8,7 @@ use e2e::{
 };
 use serde_json::{Value, json};
 
-use crate::measure::{
-    amount, at_once, create, median, milliseconds, ratio, {self},
-};
+use crate::measure::{self, amount, at_once, create, median, milliseconds, ratio};
 
 pub fn run() {
     let cluster = measure::cluster(WEBHOOK, &[]);

@@ -15,9 +15,7 @@ use e2e::{
 };
 use serde_json::json;
 
-use crate::measure::{
-    Arrivals, amount, at_once, create, median, ratio, {self},
-};
+use crate::measure::{self, Arrivals, amount, at_once, create, median, ratio};
 
 const STARTS: u32 = 7;
 const CHANGES: u32 = 200;

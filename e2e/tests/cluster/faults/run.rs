@@ -22,9 +22,7 @@ use serde_json::Value;
 
 use super::{
     flows::Flow,
-    monitor::{
-        Monitor, {self},
-    },
+    monitor::{self, Monitor},
 };
 
 /// A service that has made no call for this long has done all it can with what it knows.

@@ -4,11 +4,14 @@ mod bound;
 mod new_claims;
 mod released;
 
-use common::cluster::watch::Event;
+use common::cluster::{
+    cache::Update,
+    object::{self, Object, Trimmed},
+};
 use serde_json::{Value, json};
 
 use super::*;
-use crate::state::Seen;
+use crate::model::policy::ExportPolicy;
 
 const NOW: i64 = 1_800_000_000;
 
@@ -91,16 +94,16 @@ struct Scene {
 
 impl Scene {
     fn new(objects: &[Value]) -> Self {
-        fn event<K: serde::de::DeserializeOwned>(object: &Value) -> Event<K> {
-            Event::InitApply(serde_json::from_value(object.clone()).unwrap())
+        fn listed<V>(value: &Value, trim: impl FnOnce(&Object) -> Trimmed<V>) -> Update<V> {
+            Update::Listed(object::from_value(value, |object| Ok(object.seen(CLAIM, trim))).unwrap())
         }
         let mut state = State::default();
         for object in [namespace(1000)].iter().chain(objects) {
             match object["kind"].as_str().unwrap() {
-                "Namespace" => state.see_namespace(Seen::Watch(event(object))),
-                "PersistentVolume" => state.see_volume(Seen::Watch(event(object))),
-                "PersistentVolumeClaim" => state.see_claim(Seen::Watch(event(object))),
-                _ => state.see_policy(event(object)),
+                "Namespace" => state.see_namespace(listed(object, Namespace::trim)),
+                "PersistentVolume" => state.see_volume(listed(object, Volume::trim)),
+                "PersistentVolumeClaim" => state.see_claim(listed(object, Claim::trim)),
+                _ => state.see_policy(listed(object, |object| Ok(Some(ExportPolicy::new(object))))),
             }
         }
         Self { state, limits: Limits { policy: PolicyMode::Auto, max_released_per_namespace: 2 } }

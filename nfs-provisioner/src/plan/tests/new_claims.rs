@@ -82,6 +82,27 @@ fn a_refusal_that_stands_is_not_repeated() {
 }
 
 #[test]
+fn a_refusal_needs_no_room_in_the_annotations() {
+    let full = claim("nfs-path=e").with(json!({"metadata": {"annotations": {"a": "x".repeat((256 << 10) - 150)}}}));
+    assert_eq!(Scene::new(&[full]).claim().summary(), "nothing CreatePVFailed");
+}
+
+#[test]
+fn an_object_that_cannot_be_read_is_not_taken_for_deleted() {
+    let malformed = |object: Value| object.with(json!({"spec": {"accessModes": 1}}));
+    let lost = bound_to(claim(""), "pv");
+    assert_eq!(Scene::new(std::slice::from_ref(&lost)).claim().summary(), "create PVRecovered");
+    assert_eq!(Scene::new(&[lost, malformed(volume(""))]).claim().summary(), "nothing");
+
+    let released = volume("").with(json!({"spec": {"persistentVolumeReclaimPolicy": "Delete"}}));
+    assert_eq!(Scene::new(&[released, malformed(claim(""))]).volume().summary(), "nothing");
+
+    let labelled = namespace(1000).with(json!({"metadata": {"labels": {"a": "x".repeat(70_000)}}}));
+    let plan = Scene::new(&[claim(""), labelled]).claim();
+    assert!(plan.summary() == "tell CreatePVFailed" && plan.claim_notes[0].message.contains("64 KiB"), "{plan:?}");
+}
+
+#[test]
 fn other_claims_and_volumes_limit_a_new_one() {
     let other = |age, change| {
         claim("")

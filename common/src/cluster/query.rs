@@ -1,0 +1,183 @@
+//! Lists and watches of one kind, read one object at a time.
+
+use std::time::Duration;
+
+use http_body_util::BodyExt;
+use hyper::{Method, Request, header::ACCEPT};
+use kube::client::Body;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::time::{Instant, timeout, timeout_at};
+
+use super::{
+    api::{self, Api},
+    error::Failure,
+    kind::{self, Kind},
+    object::Object,
+    split::{LARGEST_OBJECT, Splitter},
+};
+
+/// The API server holds a page whole, even though we do not.
+const PAGE: &str = "200";
+
+/// Which objects to read, and how much of each.
+#[derive(Clone, Debug)]
+pub struct Query {
+    pub(super) kind: Kind,
+    collection: String,
+    /// A field selector.
+    fields: Option<String>,
+    only_metadata: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ListMetadata {
+    resource_version: String,
+    r#continue: String,
+}
+
+#[derive(Deserialize)]
+struct ListWithoutItems {
+    metadata: ListMetadata,
+}
+
+#[derive(Deserialize)]
+struct WatchEvent<'a> {
+    r#type: Happening,
+    #[serde(borrow)]
+    object: &'a RawValue,
+}
+
+#[derive(Clone, Copy, Deserialize, PartialEq)]
+#[serde(rename_all = "UPPERCASE")]
+pub(super) enum Happening {
+    Added,
+    Modified,
+    Deleted,
+    /// Nothing has changed up to this version.
+    Bookmark,
+    Error,
+}
+
+impl Query {
+    pub fn all(kind: Kind) -> Self {
+        Self { kind, collection: kind.path(""), fields: None, only_metadata: false }
+    }
+
+    /// Like `all`, but the API server sends no spec and no status.
+    pub fn metadata(kind: Kind) -> Self {
+        Self { only_metadata: true, ..Self::all(kind) }
+    }
+
+    /// The metadata of one object. RBAC can allow this for that name alone.
+    pub(crate) fn one(kind: Kind, key: &str) -> Self {
+        let name = kind::split(key).1;
+        let collection = kind.path(key.strip_suffix(name).unwrap_or_default());
+        Self { collection, fields: Some(format!("metadata.name={name}")), ..Self::metadata(kind) }
+    }
+
+    /// Calls `each` with every object, as a live read finds them. A kind whose CRD is missing has none.
+    pub async fn for_each(&self, api: &Api, each: impl FnMut(&Object)) -> api::Result<()> {
+        match api.in_turn(Method::GET, self.list(api, each)).await {
+            Ok(_) | Err(api::Error::Stale(_)) => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Returns the version of the cluster that the list shows.
+    pub(super) async fn list(&self, api: &Api, mut each: impl FnMut(&Object)) -> Result<u64, Failure> {
+        let mut page = self.page(api, &[("limit", PAGE)], &mut each).await?;
+        while !page.r#continue.is_empty() {
+            page = self.page(api, &[("limit", PAGE), ("continue", &page.r#continue)], &mut each).await?;
+        }
+        page.resource_version.parse().map_err(Failure::garbled)
+    }
+
+    /// The version that the cluster has now.
+    pub(super) async fn latest_version(&self, api: &Api) -> Result<u64, Failure> {
+        let query = Self { only_metadata: true, ..self.clone() };
+        query.page(api, &[("limit", "1")], |_| {}).await?.resource_version.parse().map_err(Failure::garbled)
+    }
+
+    async fn page(
+        &self,
+        api: &Api,
+        parameters: &[(&str, &str)],
+        mut each: impl FnMut(&Object),
+    ) -> Result<ListMetadata, Failure> {
+        let mut body = self.open(api, parameters, "PartialObjectMetadataList").await?;
+        let mut splitter = Splitter::of_list();
+        // The time-out is for each piece. A page of large objects may take longer, as long as it keeps coming.
+        while let Some(frame) = timeout(api.timeout, body.frame()).await.map_err(|_| Failure::timed_out())? {
+            let chunk = frame.map_err(Failure::unreachable)?.into_data().unwrap_or_default();
+            split(&mut splitter, &chunk, |text| {
+                each(&Object::parse(text).map_err(Failure::garbled)?);
+                Ok(())
+            })?;
+        }
+        let list: ListWithoutItems = serde_json::from_slice(splitter.rest()).map_err(Failure::garbled)?;
+        Ok(list.metadata)
+    }
+
+    /// Calls `each` with what happens after the version `since`, until the watch ends or its connection is cut.
+    /// The API server ends it after `length`. If it does not, it hangs.
+    pub(super) async fn watch(
+        &self,
+        api: &Api,
+        since: u64,
+        length: Duration,
+        mut each: impl FnMut(Happening, &Object),
+    ) -> Result<(), Failure> {
+        let (since, seconds) = (since.to_string(), length.as_secs().to_string());
+        let parameters = [
+            ("watch", "true"),
+            ("allowWatchBookmarks", "true"),
+            ("resourceVersion", &since),
+            ("timeoutSeconds", &seconds),
+        ];
+        let mut body = self.open(api, &parameters, "PartialObjectMetadata").await?;
+        let deadline = Instant::now() + length + api.timeout.min(length * 2);
+        let mut splitter = Splitter::of_watch();
+        while let Some(Ok(frame)) = timeout_at(deadline, body.frame()).await.map_err(|_| Failure::timed_out())? {
+            split(&mut splitter, &frame.into_data().unwrap_or_default(), |text| {
+                let event: WatchEvent = serde_json::from_str(text).map_err(Failure::garbled)?;
+                if event.r#type == Happening::Error {
+                    return Err(serde_json::from_str(event.object.get()).unwrap_or_else(Failure::garbled));
+                }
+                each(event.r#type, &Object::parse(event.object.get()).map_err(Failure::garbled)?);
+                Ok(())
+            })?;
+        }
+        Ok(())
+    }
+
+    /// `metadata_kind` is what to ask for if only metadata is wanted.
+    async fn open(&self, api: &Api, parameters: &[(&str, &str)], metadata_kind: &str) -> Result<Body, Failure> {
+        let selector = self.fields.as_deref().map(|fields| ("fieldSelector", fields));
+        let query =
+            form_urlencoded::Serializer::new(String::new()).extend_pairs(parameters).extend_pairs(selector).finish();
+        let mut request = Request::get(format!("{}?{query}", self.collection));
+        if self.only_metadata {
+            request = request.header(ACCEPT, format!("application/json;as={metadata_kind};g=meta.k8s.io;v=v1"));
+        }
+        let request = request.body(Vec::new()).map_err(Failure::unreachable)?;
+        timeout(api.timeout, api.send(request)).await.map_err(|_| Failure::timed_out())?
+    }
+}
+
+/// Calls `each` with the objects that end in `chunk`.
+fn split(
+    splitter: &mut Splitter,
+    mut chunk: &[u8],
+    mut each: impl FnMut(&str) -> Result<(), Failure>,
+) -> Result<(), Failure> {
+    while let Some(object) = splitter.next(&mut chunk) {
+        // The API server passes on any byte that a client puts into `managedFields`.
+        each(&String::from_utf8_lossy(&object))?;
+    }
+    if splitter.size() > LARGEST_OBJECT {
+        return Err(Failure::garbled("an object is over 16 MiB"));
+    }
+    Ok(())
+}
