@@ -1,5 +1,6 @@
 //! A mutating admission webhook: its settings, its TLS server and its certificates.
 
+mod body;
 mod files;
 mod issuer;
 mod pair;
@@ -66,7 +67,7 @@ impl Admission {
             _ => bail!("give both --tls-cert-file and --tls-private-key-file, or neither"),
         }
         let host = self.bind_address.map(|address| address.to_string()).unwrap_or_default();
-        let listener = Listener::bind(&host, self.port.unwrap_or(DEFAULT_PORT), "admission", "--port")?;
+        let listener = Listener::bind(&host, self.port.unwrap_or(DEFAULT_PORT), "admission", "--port", server::ROOM)?;
         metrics::start_admission();
         server::spawn(cluster, listener, served, self.shutdown_delay, mutator)
     }

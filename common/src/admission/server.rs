@@ -2,10 +2,9 @@
 
 use std::{convert::Infallible, pin::pin, sync::Arc, time::Duration};
 
-use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::{
     Method, StatusCode,
-    body::{Body, Bytes, Incoming},
+    body::Incoming,
     header::{CONNECTION, HeaderValue},
     server::conn::http1,
     service::service_fn,
@@ -13,29 +12,29 @@ use hyper::{
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::{
     net::TcpStream,
-    sync::{Notify, Semaphore},
+    sync::Notify,
     time::{Instant, sleep, timeout},
 };
 use tokio_rustls::{TlsAcceptor, rustls::ServerConfig};
 use tokio_util::sync::CancellationToken;
 
 use super::{
+    body::Budget,
     pair::{Served, provider},
     review::{self, Mutation, Mutator},
 };
 use crate::{
     cluster::connection::Cluster,
     serve::{
-        listener::{Listener, Response, plain, respond},
+        listener::{Listener, Response, Room, Seat, plain, respond},
         metrics,
     },
 };
 
-const LARGEST_BODY: usize = 7 << 20;
-/// What bodies have beyond this size comes out of one budget, to bound memory. Smaller ones never wait.
-const LARGE_BODY: usize = 256 << 10;
-const BUDGET: usize = 32 << 20;
-/// The time for a handshake, for a connection's first headers, and for a body.
+/// The API server opens one connection for each review that it has in flight.
+pub(super) const ROOM: Room = Room { seats: 256, grace: Duration::from_secs(1) };
+const LARGEST_HEAD: usize = 16 << 10;
+/// The time for a handshake, and for a connection's first headers.
 const PATIENCE: Duration = Duration::from_secs(5);
 /// Longer than the API server keeps an idle connection, so that it never sends on one that we are closing.
 const IDLE: Duration = Duration::from_mins(2);
@@ -44,25 +43,27 @@ struct Server<M> {
     cluster: Cluster,
     mutator: Arc<M>,
     tls: TlsAcceptor,
-    large: Semaphore,
+    budget: Budget,
     closing: CancellationToken,
 }
 
 pub(super) fn spawn<M: Mutator>(
     cluster: &Cluster,
-    listener: Listener,
+    mut listener: Listener,
     certificate: Arc<Served>,
     shutdown_delay: Duration,
     mutator: Arc<M>,
 ) -> anyhow::Result<()> {
     let config = ServerConfig::builder_with_provider(provider().into()).with_safe_default_protocol_versions()?;
     let tls = Arc::new(config.with_no_client_auth().with_cert_resolver(certificate)).into();
-    let (large, closing) = (Semaphore::new(BUDGET), CancellationToken::new());
-    let server = Arc::new(Server { cluster: cluster.clone(), mutator, tls, large, closing });
+    let (budget, closing) = (Budget::default(), CancellationToken::new());
+    let server = Arc::new(Server { cluster: cluster.clone(), mutator, tls, budget, closing });
     cluster.service.tasks.spawn(async move {
         let accept = async {
             loop {
-                server.cluster.service.tasks.spawn(server.clone().converse(listener.accept().await));
+                let ((stream, seat), host) = (listener.accept().await, server.clone());
+                let conversation = async move { seat.lost.run_until_cancelled(host.converse(stream, &seat)).await };
+                server.cluster.service.tasks.spawn(conversation);
             }
         };
         let stop = async {
@@ -75,14 +76,16 @@ pub(super) fn spawn<M: Mutator>(
 }
 
 impl<M: Mutator> Server<M> {
-    async fn converse(self: Arc<Self>, stream: TcpStream) {
+    async fn converse(&self, stream: TcpStream, seat: &Seat) {
         let Ok(Ok(stream)) = timeout(PATIENCE, self.tls.accept(stream)).await else {
             return metrics::outcome("HandshakeFailed");
         };
         let asked = Notify::new();
         let handler = service_fn(|request| async {
             asked.notify_one();
-            let mut response = self.answer(request).await;
+            seat.await_client();
+            let mut response = self.answer(request, seat).await;
+            seat.await_client();
             // The API server then connects again, to a replica that stays.
             if self.cluster.service.readiness.stopping.is_cancelled() {
                 response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
@@ -90,7 +93,7 @@ impl<M: Mutator> Server<M> {
             Ok::<_, Infallible>(response)
         });
         let mut http = http1::Builder::new();
-        http.timer(TokioTimer::new()).header_read_timeout(IDLE).max_buf_size(64 << 10);
+        http.timer(TokioTimer::new()).header_read_timeout(IDLE).max_buf_size(LARGEST_HEAD);
         let mut connection = pin!(http.serve_connection(TokioIo::new(stream), handler));
         tokio::select! {
             _ = &mut connection => {}
@@ -102,7 +105,7 @@ impl<M: Mutator> Server<M> {
         }
     }
 
-    async fn answer(&self, request: hyper::Request<Incoming>) -> Response {
+    async fn answer(&self, request: hyper::Request<Incoming>, seat: &Seat) -> Response {
         if request.uri().path().strip_prefix('/') != Some(M::KIND.plural) {
             return plain(StatusCode::NOT_FOUND, &format!("try /{}", M::KIND.plural));
         }
@@ -110,13 +113,13 @@ impl<M: Mutator> Server<M> {
             return plain(StatusCode::METHOD_NOT_ALLOWED, "send an AdmissionReview with POST");
         }
         let start = Instant::now();
-        let read = timeout(PATIENCE, self.read(request.into_body())).await;
-        let read = read.unwrap_or(Err((StatusCode::REQUEST_TIMEOUT, "the body came too slowly".into())));
-        let parse = |body: Bytes| {
-            review::read(&*self.mutator, &body, start)
-                .map_err(|cause| (StatusCode::BAD_REQUEST, format!("malformed review: {cause}")))
+        let read = self.budget.read(request.into_body()).await;
+        seat.keep();
+        let parse = |(body, share): (Vec<u8>, _)| match review::read(&*self.mutator, &body, start) {
+            Ok(review) => Ok((review, share)),
+            Err(cause) => Err((StatusCode::BAD_REQUEST, format!("malformed review: {cause}"))),
         };
-        let (uid, request) = match read.and_then(parse) {
+        let ((uid, request), _share) = match read.and_then(parse) {
             Ok(review) => review,
             Err((status, cause)) => {
                 // The cause can quote the object, so only its sender gets it.
@@ -136,27 +139,5 @@ impl<M: Mutator> Server<M> {
         let response = respond(StatusCode::OK, "application/json", review::allow(&uid, mutation));
         metrics::admitted(start.elapsed());
         response
-    }
-
-    async fn read(&self, mut body: Incoming) -> Result<Bytes, (StatusCode, String)> {
-        let too_large = || (StatusCode::PAYLOAD_TOO_LARGE, "the body is over 7 MiB".into());
-        if body.size_hint().lower() > LARGEST_BODY as u64 {
-            // A client that is still sending would see a reset instead of the answer.
-            let _ = timeout(Duration::from_secs(1), async { while let Some(Ok(_)) = body.frame().await {} }).await;
-            return Err(too_large());
-        }
-        let (mut body, mut bytes, mut shares) = (Limited::new(body, LARGEST_BODY), Vec::new(), Vec::new());
-        while let Some(frame) = body.frame().await {
-            let data = match frame {
-                Ok(frame) => frame.into_data().unwrap_or_default(),
-                Err(error) if error.is::<LengthLimitError>() => return Err(too_large()),
-                Err(error) => return Err((StatusCode::BAD_REQUEST, format!("cannot read the body: {error}"))),
-            };
-            if bytes.len() > LARGE_BODY {
-                shares.push(self.large.acquire_many(data.len().try_into().unwrap_or(u32::MAX)).await);
-            }
-            bytes.extend_from_slice(&data);
-        }
-        Ok(bytes.into())
     }
 }

@@ -1,25 +1,29 @@
 //! `/healthz`, `/readyz` and `/metrics`.
 
-use std::convert::Infallible;
+use std::{convert::Infallible, time::Duration};
 
 use hyper::{StatusCode, server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 
 use crate::serve::{
-    listener::{Listener, Response, plain, respond},
+    listener::{Listener, Response, Room, plain, respond},
     metrics,
     readiness::Readiness,
     settings::{Address, Common},
 };
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+/// kubelet and Prometheus send their whole request at once.
+const ROOM: Room = Room { seats: 128, grace: Duration::from_millis(50) };
+const LARGEST_HEAD: usize = 16 << 10;
+const PATIENCE: Duration = Duration::from_secs(5);
 
 pub(crate) fn spawn(readiness: &Readiness, settings: &Common) -> anyhow::Result<()> {
     if let Address::On { host, port } = &settings.health_probe_bind_address {
-        serve(Listener::bind(host, *port, "probes", "--health-probe-bind-address")?, readiness.clone(), probe);
+        serve(Listener::bind(host, *port, "probes", "--health-probe-bind-address", ROOM)?, readiness.clone(), probe);
     }
     if let Address::On { host, port } = &settings.metrics_bind_address {
-        serve(Listener::bind(host, *port, "metrics", "--metrics-bind-address")?, readiness.clone(), scrape);
+        serve(Listener::bind(host, *port, "metrics", "--metrics-bind-address", ROOM)?, readiness.clone(), scrape);
     }
     Ok(())
 }
@@ -42,16 +46,20 @@ fn scrape(_: &Readiness, path: &str) -> Response {
     }
 }
 
-fn serve(listener: Listener, readiness: Readiness, answer: fn(&Readiness, &str) -> Response) {
+fn serve(mut listener: Listener, readiness: Readiness, answer: fn(&Readiness, &str) -> Response) {
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(LARGEST_HEAD).keep_alive(false);
     tokio::spawn(async move {
         loop {
-            let (stream, readiness) = (listener.accept().await, readiness.clone());
+            let ((stream, seat), readiness) = (listener.accept().await, readiness.clone());
             let handler = service_fn(move |request| {
                 std::future::ready(Ok::<_, Infallible>(answer(&readiness, request.uri().path())))
             });
-            tokio::spawn(
-                http1::Builder::new().timer(TokioTimer::new()).serve_connection(TokioIo::new(stream), handler),
-            );
+            let connection = http.serve_connection(TokioIo::new(stream), handler);
+            tokio::spawn(async move {
+                seat.lost.run_until_cancelled(connection).await;
+                drop(seat);
+            });
         }
     });
 }
