@@ -34,7 +34,7 @@ struct Settings {
 
 fn main() -> ExitCode {
     let Settings { limits, election, common } = settings::load();
-    service::run("nfs-provisioner", &common, async |service| {
+    service::run::<Settings>("nfs-provisioner", &common, async |service| {
         let identity = Identity { reporter: REPORTER, lease: Some((LEASE, &election)) };
         run::spawn(&Cluster::connect(service, &common, identity).await?, limits);
         Ok(())

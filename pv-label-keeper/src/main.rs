@@ -36,7 +36,7 @@ struct Settings {
 
 fn main() -> ExitCode {
     let Settings { filter, election, admission, common } = settings::load();
-    service::run(NAME, &common, async |service| {
+    service::run::<Settings>(NAME, &common, async |service| {
         let identity = Identity { reporter: NAME, lease: Some((NAME, &election)) };
         let cluster = Cluster::connect(service, &common, identity).await?;
         let controller = run::spawn(&cluster, filter);

@@ -48,7 +48,7 @@ fn main() -> ExitCode {
     match command {
         Some(Command::Fix(arguments)) => fix::run(&arguments),
         Some(Command::Explain(arguments)) => explain::run(&arguments),
-        None => service::run(NAME, &common, async |service| {
+        None => service::run::<Settings>(NAME, &common, async |service| {
             let cluster = Cluster::connect(service, &common, Identity { reporter: NAME, lease: None }).await?;
             admission.serve(&cluster, run::spawn(&cluster, options))
         }),

@@ -2,6 +2,7 @@
 
 use std::process::ExitCode;
 
+use clap::CommandFactory;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::task::TaskTracker;
 use tracing_subscriber::{filter::Targets, fmt, prelude::*};
@@ -9,7 +10,7 @@ use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 use super::{
     metrics, probes,
     readiness::Readiness,
-    settings::{Common, LogFormat},
+    settings::{Common, LogFormat, strangers},
 };
 
 #[derive(Clone)]
@@ -20,9 +21,17 @@ pub struct Service {
     pub(crate) tasks: TaskTracker,
 }
 
-/// Runs a service until SIGTERM or SIGINT. `start` spawns its watches, queue and servers.
-pub fn run(name: &'static str, settings: &Common, start: impl AsyncFnOnce(&Service) -> anyhow::Result<()>) -> ExitCode {
+/// Runs a service until SIGTERM or SIGINT. `start` spawns its watches, queue and servers. `All` is all its settings.
+pub fn run<All: CommandFactory>(
+    name: &'static str,
+    settings: &Common,
+    start: impl AsyncFnOnce(&Service) -> anyhow::Result<()>,
+) -> ExitCode {
     start_logging(settings);
+    for line in strangers(&All::command(), std::env::vars_os().map(|(variable, _)| variable)) {
+        tracing::warn!("{line}");
+        metrics::outcome("UnknownVariable");
+    }
     match block_on(serve(name, settings, start)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

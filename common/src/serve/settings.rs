@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, ffi::OsString, path::PathBuf, time::Duration};
 
-use clap::{ArgAction, Args, Parser, ValueEnum, error::ErrorKind, parser::ValueSource};
+use clap::{ArgAction, Args, Command, Parser, ValueEnum, error::ErrorKind, parser::ValueSource};
 
 use crate::values::text;
 
@@ -99,6 +99,21 @@ pub fn load<T: Parser>() -> T {
     parse(std::env::args_os().collect(), variables).unwrap_or_else(|error| error.exit())
 }
 
+/// A line for each of `variables` that looks like a setting of `command` and is none.
+pub(crate) fn strangers(command: &Command, variables: impl Iterator<Item = OsString>) -> Vec<String> {
+    let known: Vec<_> = command.get_arguments().map(|argument| argument.get_id().as_str().to_uppercase()).collect();
+    let complain = |variable: String| {
+        let name = variable.to_uppercase().strip_prefix(PREFIX)?.to_owned();
+        if variable.starts_with(PREFIX) && known.contains(&name) {
+            return None;
+        }
+        let likeness = |other: &&String| strsim::jaro_winkler(&name, other);
+        let nearest = known.iter().max_by(|one, other| likeness(one).total_cmp(&likeness(other)))?;
+        Some(format!("the variable {variable} is no setting, and is ignored: the nearest is {PREFIX}{nearest}"))
+    };
+    variables.map(|variable| lossy(&variable)).filter_map(complain).collect()
+}
+
 fn lossy(text: &OsString) -> String {
     text.to_string_lossy().into_owned()
 }
@@ -168,6 +183,21 @@ mod tests {
         assert!(error.contains("PVKIT_METRICS_BIND_ADDRESS") && error.contains("HOST:PORT"), "{error}");
         let error = read(&["--api-timeout=0s"], &[]).unwrap_err();
         assert!(error.contains("--api-timeout") && error.contains("more than zero"), "{error}");
+    }
+
+    #[test]
+    fn a_mistyped_variable_is_named_with_the_nearest_setting() {
+        let command = <Settings as clap::CommandFactory>::command();
+        let lines = |variable: &str| strangers(&command, [variable.into()].into_iter()).concat();
+        for (variable, nearest) in [
+            ("PVKIT_LOGLEVEL", "PVKIT_LOG_LEVEL"),
+            ("PVKIT_LEADER_ELECTION", "PVKIT_LEADER_ELECT"),
+            ("PVKIT_API-TIMEOUT", "PVKIT_API_TIMEOUT"),
+            ("pvkit_namespace", "PVKIT_NAMESPACE"),
+        ] {
+            assert!(lines(variable).contains(variable) && lines(variable).ends_with(nearest), "{}", lines(variable));
+        }
+        assert_eq!([lines("PVKIT_LOG_LEVEL"), lines("PVKIT_log_level"), lines("HOME")], ["", "", ""]);
     }
 
     #[test]
