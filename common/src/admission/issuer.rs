@@ -11,7 +11,7 @@ use rcgen::{
     KeyUsagePurpose,
 };
 use time::OffsetDateTime;
-use x509_parser::pem::Pem;
+use x509_parser::{certificate::Validity, pem::Pem};
 
 use super::pair::Pair;
 
@@ -46,12 +46,12 @@ pub(super) fn plan(data: &Data, need: &Need, trusted: i64) -> anyhow::Result<Ste
         Pair::read(data.get(certificate)?.as_bytes(), data.get(key)?.as_bytes()).ok().filter(|pair| {
             pair.expires > need.now
                 && need.hosts.iter().all(|host| pair.hosts.contains(host))
-                && authorities.iter().any(|(subject, _)| *subject == pair.issuer)
+                && pair.verifies(&authorities, need.now)
         })
     };
     let fill = |[certificate_name, key_name]: [&'static str; 2]| -> anyhow::Result<Step> {
         let [authority, certificate, key] = issue(need)?;
-        let bundle = authorities.iter().map(|(_, pem)| *pem).chain([authority.as_str()]).collect();
+        let bundle = authorities.iter().copied().chain([authority.as_str()]).collect();
         Ok(Step::Write(vec![(BUNDLE, Some(bundle)), (certificate_name, Some(certificate)), (key_name, Some(key))]))
     };
     let promote = || {
@@ -71,16 +71,17 @@ pub(super) fn plan(data: &Data, need: &Need, trusted: i64) -> anyhow::Result<Ste
     }
 }
 
-/// The subject and the text of each CA in the bundle that has not expired.
-fn authorities(data: &Data, now: i64) -> Vec<(String, &str)> {
-    let read = |text: &str| {
-        let pem = Pem::iter_from_buffer(text.as_bytes()).next()?.ok()?;
-        let certificate = pem.parse_x509().ok()?;
-        (text.ends_with(END) && certificate.validity().not_after.timestamp() > now)
-            .then(|| certificate.subject().to_string())
+/// The text of each CA in the bundle that is valid now. The API server checks a CA's own dates, and rustls does not.
+fn authorities(data: &Data, now: i64) -> Vec<&str> {
+    let is_valid = |text: &&str| {
+        let Some(Ok(pem)) = Pem::iter_from_buffer(text.as_bytes()).next() else { return false };
+        pem.parse_x509().is_ok_and(|certificate| {
+            let Validity { not_before, not_after } = certificate.validity();
+            certificate.is_ca() && (not_before.timestamp()..not_after.timestamp()).contains(&now)
+        })
     };
     let texts = data.get(BUNDLE).into_iter().flat_map(|bundle| bundle.split_inclusive(END));
-    texts.filter_map(|text| Some((read(text)?, text))).collect()
+    texts.filter(|text| text.ends_with(END)).filter(is_valid).collect()
 }
 
 /// A CA, a certificate that it signed, and that certificate's key.
@@ -134,9 +135,9 @@ mod tests {
         settle(&mut data, "a.svc", 599, 599);
         assert_eq!(data, untouched);
 
-        assert_eq!(settle(&mut data, "a.svc", 600, 0).issuer, first.issuer);
+        assert_eq!(settle(&mut data, "a.svc", 600, 0).expires, first.expires);
         assert_eq!(authorities(&data, START + 600).len(), 2);
-        assert_eq!(settle(&mut data, "a.svc", 659, 59).issuer, first.issuer);
+        assert_eq!(settle(&mut data, "a.svc", 659, 59).expires, first.expires);
         assert_eq!(settle(&mut data, "a.svc", 660, 60).expires, START + 1500);
         assert_eq!(authorities(&data, START + 660).len(), 2, "a slower replica still serves the first pair");
 
@@ -146,15 +147,31 @@ mod tests {
 
     #[test]
     fn a_pair_that_cannot_work_is_replaced_at_once() {
-        for (damaged, host, age) in
-            [(BUNDLE, "a.svc", 1), ("tls.key", "a.svc", 1), ("other", "127.0.0.1", 1), ("other", "a.svc", 900)]
-        {
+        const TWO_DAYS_EARLIER: i64 = -2 * 86_400;
+        for (damaged, host, age) in [
+            (BUNDLE, "a.svc", 1),
+            ("tls.key", "a.svc", 1),
+            ("other", "127.0.0.1", 1),
+            ("other", "a.svc", 900),
+            ("other", "a.svc", TWO_DAYS_EARLIER),
+        ] {
             let mut data = Data::new();
-            let first = settle(&mut data, "a.svc", 0, 0);
+            settle(&mut data, "a.svc", 0, 0);
             data.insert(damaged.into(), "garbage".into());
             let second = settle(&mut data, host, age, 0);
-            assert_ne!(second.issuer, first.issuer, "{damaged} {host} {age}");
-            assert_eq!(second.hosts, [host]);
+            assert_eq!((second.expires, second.hosts), (START + age + 900, vec![host.into()]), "{damaged} {age}");
         }
+    }
+
+    #[test]
+    fn a_ca_of_the_right_name_and_the_wrong_key_does_not_keep_a_pair() {
+        let mut data = Data::new();
+        // A CA's name is random.
+        fastrand::seed(1);
+        let [namesake, ..] = issue(&Need { hosts: &[], validity: 900, now: START }).unwrap();
+        fastrand::seed(1);
+        settle(&mut data, "a.svc", 0, 0);
+        data.insert(BUNDLE.into(), namesake);
+        assert_eq!(settle(&mut data, "a.svc", 1, 0).expires, START + 901);
     }
 }

@@ -3,13 +3,16 @@
 use std::{
     net::IpAddr,
     sync::{Arc, Mutex},
+    time::Duration,
 };
 
 use anyhow::Context;
 use tokio_rustls::rustls::{
+    RootCertStore,
+    client::verify_server_cert_signed_by_trust_anchor,
     crypto::{CryptoProvider, ring},
-    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
-    server::{ClientHello, ResolvesServerCert},
+    pki_types::{CertificateDer, PrivateKeyDer, UnixTime, pem::PemObject},
+    server::{ClientHello, ParsedCertificate, ResolvesServerCert},
     sign::CertifiedKey,
 };
 use x509_parser::extensions::GeneralName;
@@ -29,7 +32,6 @@ pub(super) struct Pair {
     key: Arc<CertifiedKey>,
     /// In seconds since 1970.
     pub expires: i64,
-    pub issuer: String,
     pub hosts: Vec<String>,
 }
 
@@ -38,12 +40,26 @@ impl Pair {
         let chain = CertificateDer::pem_slice_iter(certificate).collect::<Result<Vec<_>, _>>();
         let chain = chain.context("the certificate is not PEM")?;
         let (_, leaf) = x509_parser::parse_x509_certificate(chain.first().context("found no certificate")?)?;
-        let (expires, issuer) = (leaf.validity().not_after.timestamp(), leaf.issuer().to_string());
+        let expires = leaf.validity().not_after.timestamp();
         let names = leaf.subject_alternative_name()?.into_iter().flat_map(|names| &names.value.general_names);
         let hosts = names.filter_map(host).collect();
         let key = PrivateKeyDer::from_pem_slice(key).context("found no private key")?;
         let key = CertifiedKey::from_der(chain, key, &provider()).context("the key does not fit")?;
-        Ok(Self { key: Arc::new(key), expires, issuer, hosts })
+        Ok(Self { key: Arc::new(key), expires, hosts })
+    }
+
+    /// Whether a client that trusts `authorities` would take this pair at the time `now`.
+    pub fn verifies(&self, authorities: &[&str], now: i64) -> bool {
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(
+            authorities.iter().flat_map(|pem| CertificateDer::from_pem_slice(pem.as_bytes())),
+        );
+        let Some((leaf, intermediates)) = self.key.cert.split_first() else { return false };
+        let now = UnixTime::since_unix_epoch(Duration::from_secs(now.unsigned_abs()));
+        let algorithms = provider().signature_verification_algorithms.all;
+        ParsedCertificate::try_from(leaf)
+            .and_then(|leaf| verify_server_cert_signed_by_trust_anchor(&leaf, &roots, intermediates, now, algorithms))
+            .is_ok()
     }
 }
 
