@@ -51,6 +51,15 @@ impl Client {
         RUNTIME.block_on(self.request(method, path, body))
     }
 
+    /// Replaces an object. It and the reply are bytes that need not be text.
+    pub fn put_bytes(&self, kind: Kind, key: &str, object: Vec<u8>) -> Vec<u8> {
+        let request = Request::put(kind.path(key)).header("content-type", "application/json");
+        RUNTIME.block_on(async {
+            let response = self.raw.send(request.body(object.into()).unwrap()).await.unwrap();
+            response.into_body().collect_bytes().await.unwrap().to_vec()
+        })
+    }
+
     /// Null if there is no such object.
     #[track_caller]
     pub fn get(&self, kind: Kind, key: &str) -> Value {

@@ -1,13 +1,16 @@
 //! etcd, kube-apiserver, kube-controller-manager and kube-scheduler, on loopback and without root.
 
 use std::{
+    collections::BTreeMap,
+    fs,
     net::{Ipv4Addr, TcpListener},
     ops::Deref,
     os::{
         linux::net::SocketAddrExt,
         unix::net::{SocketAddr, UnixListener},
     },
-    sync::{Mutex, MutexGuard},
+    process::Command,
+    sync::Mutex,
     time::Duration,
 };
 
@@ -23,6 +26,11 @@ use crate::{
     tools, until, within,
 };
 
+const API_SERVER: &str = "kube-apiserver";
+/// In the order in which they start.
+const PROGRAMS: [&str; 4] = ["etcd", API_SERVER, "kube-controller-manager", "kube-scheduler"];
+const PEER: &str = "http://127.0.0.1:0";
+
 /// The network of a cluster that has real nodes.
 pub struct NodeNetwork {
     /// This machine's address on it.
@@ -35,9 +43,10 @@ pub struct Cluster {
     pub admin: Client,
     pub server: String,
     authority: String,
-    api_server: Mutex<Option<Process>>,
-    api_flags: Vec<String>,
-    _others: Vec<Process>,
+    /// The URL of etcd.
+    store: String,
+    flags: BTreeMap<&'static str, String>,
+    processes: Mutex<BTreeMap<&'static str, Process>>,
     _ports: Vec<UnixListener>,
     pub sandbox: Sandbox,
 }
@@ -115,17 +124,13 @@ impl Cluster {
     /// With a `network`, the API server can be reached from it. Call that only inside a namespace of your own.
     pub fn start_with(period: &str, network: Option<&NodeNetwork>) -> Self {
         let sandbox = Sandbox::default();
-        let run = |program: &str, flags: &str| sandbox.spawn(&tools::kubernetes(program), &words(flags), &[]);
         let [(etcd_port, etcd_lock), (port, port_lock)] = [free_port(), free_port()];
-        let (store, peer) = (format!("http://127.0.0.1:{etcd_port}"), "http://127.0.0.1:0");
-        let mut etcd = run(
-            "etcd",
-            &format!(
-                "--data-dir=etcd --unsafe-no-fsync --heartbeat-interval=10 --election-timeout=100 \
-             --listen-client-urls={store} --advertise-client-urls={store} --listen-peer-urls={peer} \
-             --initial-advertise-peer-urls={peer} --initial-cluster=default={peer} --enable-grpc-gateway=false \
+        let store = format!("http://127.0.0.1:{etcd_port}");
+        let etcd = format!(
+            "--data-dir=etcd --unsafe-no-fsync --heartbeat-interval=10 --election-timeout=100 \
+             --listen-client-urls={store} --advertise-client-urls={store} --listen-peer-urls={PEER} \
+             --initial-advertise-peer-urls={PEER} --initial-cluster=default={PEER} --enable-grpc-gateway=false \
              --experimental-watch-progress-notify-interval=5s"
-            ),
         );
         let (network_flags, hosts) = reachable_on(network);
         let [authority, leaf, key] = certificate_for(hosts);
@@ -137,57 +142,85 @@ impl Cluster {
         sandbox.write("accounts.key", accounts.serialize_pem());
         sandbox.write("accounts.pub", accounts.public_key_pem());
         sandbox.write("tokens.csv", format!("{token},admin,admin,system:masters\n"));
-        let api_flags = words(&format!(
+        let api_server = format!(
             "--etcd-servers={store} --secure-port={port} {network_flags} \
              --tls-cert-file=server.crt --tls-private-key-file=server.key --token-auth-file=tokens.csv \
              --authorization-mode=RBAC --service-account-issuer=https://kubernetes.default.svc \
              --service-account-key-file=accounts.pub --service-account-signing-key-file=accounts.key"
-        ));
+        );
         let server = format!("https://127.0.0.1:{port}");
         let admin = Client::new(sandbox.write("kubeconfig", kubeconfig(&server, &authority, &token)).into());
-        within(Duration::from_mins(1), "etcd", || {
-            assert!(etcd.exited().is_none(), "etcd ended; {}", etcd.tail());
-            std::net::TcpStream::connect(("127.0.0.1", etcd_port))
-        });
-        let api_server = start_api_server(&sandbox, &api_flags, &admin);
-
         let shared =
             "--kubeconfig=kubeconfig --secure-port=0 --leader-elect=false --kube-api-qps=2000 --kube-api-burst=4000";
         // The grace periods keep a Node that has no kubelet from being marked unreachable.
-        let mut manager = run(
-            "kube-controller-manager",
-            &format!(
-                "{shared} --pvclaimbinder-sync-period={period} --node-monitor-grace-period=24h \
+        let manager = format!(
+            "{shared} --pvclaimbinder-sync-period={period} --node-monitor-grace-period=24h \
              --node-startup-grace-period=24h --root-ca-file=ca.crt --service-account-private-key-file=accounts.key \
              --flex-volume-plugin-dir=flex"
-            ),
         );
         // A pod that a PV's change wakes can be tried before the scheduler's own PV cache has that change. Its next
         // try would be five minutes later.
-        let scheduler = run("kube-scheduler", &format!("{shared} --pod-max-in-unschedulable-pods-duration=1s"));
-        admin.wait(ACCOUNT, "default/default", "exist", |account| !account.is_null());
-        assert!(manager.exited().is_none(), "kube-controller-manager ended; {}", manager.tail());
-        let api_server = Mutex::new(Some(api_server));
-        Self {
+        let scheduler = format!("{shared} --pod-max-in-unschedulable-pods-duration=1s");
+        let cluster = Self {
             admin,
             server,
             authority,
-            api_server,
-            api_flags,
-            _others: vec![etcd, manager, scheduler],
+            store,
+            flags: PROGRAMS.into_iter().zip([etcd, api_server, manager, scheduler]).collect(),
+            processes: Mutex::default(),
             _ports: vec![etcd_lock, port_lock],
             sandbox,
+        };
+        cluster.start_programs();
+        cluster
+    }
+
+    fn start_programs(&self) {
+        for program in PROGRAMS {
+            self.start_program(program);
         }
     }
 
-    pub fn api_server(&self) -> MutexGuard<'_, Option<Process>> {
-        lock(&self.api_server)
+    /// Returns once the program works.
+    fn start_program(&self, program: &'static str) {
+        let mut process = self.sandbox.spawn(&tools::kubernetes(program), &words(&self.flags[program]), &[]);
+        let works = || match program {
+            "etcd" => std::net::TcpStream::connect(self.store.trim_start_matches("http://")).is_ok(),
+            API_SERVER => self.call("GET", "/readyz", &Value::Null).is_ok(),
+            _ => !self.get(ACCOUNT, "default/default").is_null(),
+        };
+        within(Duration::from_mins(2), program, || {
+            assert!(process.exited().is_none(), "{program} ended; {}", process.tail());
+            if works() { Ok(()) } else { Err(process.tail()) }
+        });
+        lock(&self.processes).insert(program, process);
+    }
+
+    /// In seconds.
+    pub fn api_server_cpu(&self) -> f64 {
+        lock(&self.processes)[API_SERVER].cpu()
     }
 
     pub fn restart_api_server(&self) {
-        let mut process = self.api_server();
-        *process = None;
-        *process = Some(start_api_server(&self.sandbox, &self.api_flags, &self.admin));
+        lock(&self.processes).remove(API_SERVER);
+        self.start_program(API_SERVER);
+    }
+
+    /// Takes a snapshot of etcd, does `lost`, and restores the control plane from the snapshot.
+    pub fn restore_after(&self, lost: impl FnOnce()) {
+        let etcdctl = |arguments: String| {
+            let mut command = Command::new(tools::kubernetes("etcdctl"));
+            tools::output(command.env_clear().current_dir(&self.sandbox.folder).args(words(&arguments)), "").unwrap();
+        };
+        etcdctl(format!("--endpoints={} snapshot save snapshot.db", self.store));
+        lost();
+        lock(&self.processes).clear();
+        fs::remove_dir_all(self.sandbox.folder.join("etcd")).unwrap();
+        etcdctl(format!(
+            "snapshot restore snapshot.db --data-dir=etcd --initial-advertise-peer-urls={PEER} \
+             --initial-cluster=default={PEER}"
+        ));
+        self.start_programs();
     }
 
     /// A client with the rights of a ServiceAccount.
@@ -247,15 +280,6 @@ impl Sandbox {
         let file = self.write(&format!("overlay-{}/kustomization.yaml", fastrand::u64(..)), text);
         file.trim_end_matches("/kustomization.yaml").to_owned()
     }
-}
-
-fn start_api_server(sandbox: &Sandbox, flags: &[String], admin: &Client) -> Process {
-    let mut process = sandbox.spawn(&tools::kubernetes("kube-apiserver"), flags, &[]);
-    within(Duration::from_mins(2), "kube-apiserver", || {
-        assert!(process.exited().is_none(), "kube-apiserver ended; {}", process.tail());
-        admin.call("GET", "/readyz", &Value::Null)
-    });
-    process
 }
 
 pub(crate) fn kubeconfig(server: &str, authority: &str, token: &str) -> String {

@@ -8,7 +8,10 @@ use std::{
 };
 
 use common::lock;
-use futures::{StreamExt, stream};
+use futures::{
+    StreamExt,
+    stream::{self, BoxStream},
+};
 use http_body_util::{BodyExt, Full, StreamBody, combinators::UnsyncBoxBody};
 use hyper::{
     Method, Request, Response,
@@ -35,6 +38,8 @@ pub enum Fault {
     LoseReply,
     /// The write does not land.
     Status(u16),
+    /// The same, with 429 and a `Retry-After` of so many seconds.
+    Busy(u64),
     /// The write does not land, and the connection stays open.
     NeverAnswer,
 }
@@ -43,6 +48,14 @@ pub enum Fault {
 pub struct Log {
     /// Each write that the service tried, as `METHOD resource`.
     pub writes: Vec<String>,
+    /// Those of the writes that the API server carried out.
+    pub landed: Vec<String>,
+    /// How many lists the service has begun.
+    pub lists: usize,
+    /// How many watches [`Proxy::end_watches`] has ended.
+    pub ended: usize,
+    /// How many watch events were held back.
+    pub held: usize,
     /// The fault for the nth write of that description. It is taken when it strikes.
     pub armed: Option<(String, usize, Fault)>,
     /// The process that a fault may kill.
@@ -67,6 +80,8 @@ struct Shared {
     upstream: kube::Client,
     log: Mutex<Log>,
     weather: watch::Sender<Weather>,
+    /// Each open watch holds a reference.
+    watches: Arc<()>,
 }
 
 pub struct Proxy {
@@ -81,7 +96,12 @@ impl Proxy {
     /// It passes requests on with the rights of the service's own ServiceAccount.
     pub fn start(cluster: &Cluster, service: &str) -> Self {
         let upstream = cluster.identity(service).raw;
-        let shared = Arc::new(Shared { upstream, log: Mutex::default(), weather: watch::Sender::default() });
+        let shared = Arc::new(Shared {
+            upstream,
+            log: Mutex::default(),
+            weather: watch::Sender::default(),
+            watches: Arc::default(),
+        });
         let listener = RUNTIME.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
         let address = listener.local_addr().unwrap();
         let file = cluster.sandbox.write(
@@ -128,9 +148,16 @@ impl Proxy {
         self.shared.weather.send_modify(|weather| weather.hung = hung);
     }
 
-    /// Breaks every watch, or ends it with 410 so that the service must list again.
+    /// Breaks every watch, or ends it with 410 so that the service must list again. Waits until it has struck.
     pub fn end_watches(&self, expired: bool) {
-        self.shared.weather.send_modify(|weather| weather.ended = (weather.ended.0 + 1, expired));
+        let before = self.log().ended;
+        let end = || {
+            if self.log().ended == before && Arc::strong_count(&self.shared.watches) > 1 {
+                self.shared.weather.send_modify(|weather| weather.ended = (weather.ended.0 + 1, expired));
+            }
+            self.log().ended
+        };
+        crate::until("a watch to end", end, |ended| *ended > before);
     }
 }
 
@@ -159,19 +186,24 @@ impl Shared {
         let (mut head, body) = request.into_parts();
         head.headers.remove("host");
         head.headers.remove("authorization");
-        let (resource, is_watch) =
-            (resource(head.uri.path()), head.uri.query().is_some_and(|query| query.contains("watch=true")));
+        let (resource, query) = (resource(head.uri.path()), head.uri.query().unwrap_or_default());
+        let (is_watch, is_write) = (query.contains("watch=true"), head.method != Method::GET);
+        // A list of one item only asks for the cluster's version.
+        let asks_version = query.split('&').any(|parameter| parameter == "limit=1");
+        lock(&self.log).lists += usize::from(query.contains("limit=") && !asks_version);
         let fault = self.note(&head.method, &resource);
         let call = format!("{} {resource}", head.method);
         let request = Request::from_parts(head, body.collect().await.map_err(io::Error::other)?.to_bytes().into());
-        if !is_watch && weather.borrow().paused == Some(&call) {
+        if !is_watch && !asks_version && weather.borrow().paused == Some(&call) {
             lock(&self.log).stopped += 1;
             weather.wait_for(|weather| weather.paused != Some(&call)).await.map_err(io::Error::other)?;
         }
         match fault {
-            Some(Fault::Status(code)) => {
-                let body = Full::new(Bytes::from(status(code).to_string())).map_err(io::Error::other).boxed_unsync();
-                return Ok(Response::builder().status(code).body(body).unwrap());
+            Some(Fault::Status(code)) => return Ok(refusal(code)),
+            Some(Fault::Busy(seconds)) => {
+                let mut response = refusal(429);
+                response.headers_mut().insert("retry-after", seconds.into());
+                return Ok(response);
             }
             Some(Fault::NeverAnswer) => std::future::pending().await,
             Some(Fault::KillBefore) => return Err(self.kill()),
@@ -179,11 +211,14 @@ impl Shared {
         }
         let (head, body) = self.upstream.send(request).await.map_err(io::Error::other)?.into_parts();
         let body = body.map_err(io::Error::other).boxed_unsync();
+        if is_write && head.status.is_success() {
+            lock(&self.log).landed.push(call);
+        }
         match fault {
             Some(Fault::KillAfter) => Err(self.kill()),
             Some(_) => Err(io::Error::other("the reply is lost")),
             None if is_watch && head.status.is_success() => {
-                Ok(Response::from_parts(head, relay(body, resource, weather, ended)))
+                Ok(Response::from_parts(head, self.relay(body, resource, ended)))
             }
             None => Ok(Response::from_parts(head, body)),
         }
@@ -224,31 +259,53 @@ fn status(code: u16) -> serde_json::Value {
     json!({"kind": "Status", "apiVersion": "v1", "status": "Failure", "code": code, "message": "a fault of the test"})
 }
 
-/// Passes a watch on, one whole event at a time, as the weather allows.
-fn relay(body: Body, resource: String, weather: watch::Receiver<Weather>, ended: u32) -> Body {
-    let lines = stream::unfold((body, Vec::new()), async |(mut body, mut buffer)| {
+fn refusal(code: u16) -> Response<Body> {
+    let body = Full::new(Bytes::from(status(code).to_string())).map_err(io::Error::other).boxed_unsync();
+    Response::builder().status(code).body(body).unwrap()
+}
+
+/// A watch's whole events.
+fn lines(body: Body) -> BoxStream<'static, Bytes> {
+    let next = async |mut body: Body| {
+        let mut buffer = Vec::new();
         while !buffer.ends_with(b"\n") {
             buffer.extend(body.frame().await?.ok()?.into_data().unwrap_or_default());
         }
-        Some((Bytes::from(buffer), (body, Vec::new())))
-    });
-    let frames = stream::unfold(Some((lines.boxed(), resource, weather)), move |state| async move {
-        let (mut lines, resource, mut weather) = state?;
-        let mut ending = weather.clone();
-        let line = async {
-            let line = lines.next().await;
-            let _ = weather.wait_for(|now| !now.hung && now.held.as_ref() != Some(&resource)).await;
-            line
-        };
-        let expired = async { ending.wait_for(|now| now.ended.0 != ended).await.is_ok_and(|now| now.ended.1) };
-        tokio::select! {
-            biased;
-            expired = expired => {
-                let event = format!("{}\n", json!({"type": "ERROR", "object": status(410)}));
-                Some((if expired { Ok(Frame::data(event.into())) } else { Err(io::Error::other("cut")) }, None))
+        Some((Bytes::from(buffer), body))
+    };
+    stream::unfold(body, next).boxed()
+}
+
+impl Shared {
+    /// Passes a watch on as the weather allows. `ended` is how often watches had been ended when this one began.
+    fn relay(self: Arc<Self>, body: Body, resource: String, ended: u32) -> Body {
+        let frames = stream::unfold(Some((lines(body), self.watches.clone())), move |state| {
+            let (shared, resource) = (self.clone(), resource.clone());
+            async move {
+                let (mut lines, open) = state?;
+                let mut weather = shared.weather.subscribe();
+                let expired = async { weather.wait_for(|now| now.ended.0 != ended).await.is_ok_and(|now| now.ended.1) };
+                tokio::select! {
+                    biased;
+                    expired = expired => {
+                        lock(&shared.log).ended += 1;
+                        let event = Frame::data(format!("{}\n", json!({"type": "ERROR", "object": status(410)})).into());
+                        Some((if expired { Ok(event) } else { Err(io::Error::other("cut")) }, None))
+                    }
+                    line = shared.next_line(&mut lines, &resource) => Some((Ok(Frame::data(line?)), Some((lines, open)))),
+                }
             }
-            line = line => Some((Ok(Frame::data(line?)), Some((lines, resource, weather)))),
+        });
+        StreamBody::new(frames).boxed_unsync()
+    }
+
+    async fn next_line(&self, lines: &mut BoxStream<'static, Bytes>, resource: &str) -> Option<Bytes> {
+        let line = lines.next().await;
+        let is_held = |now: &Weather| now.held.as_deref() == Some(resource);
+        if line.is_some() && is_held(&self.weather.borrow()) {
+            lock(&self.log).held += 1;
         }
-    });
-    StreamBody::new(frames).boxed_unsync()
+        let _ = self.weather.subscribe().wait_for(|now| !now.hung && !is_held(now)).await;
+        line
+    }
 }

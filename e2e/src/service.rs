@@ -75,8 +75,10 @@ impl Cluster {
             ("KUBECONFIG", kubeconfig.display().to_string()),
             ("PVKIT_HEALTH_PROBE_BIND_ADDRESS", "127.0.0.1:0".into()),
             ("PVKIT_METRICS_BIND_ADDRESS", "127.0.0.1:0".into()),
-            ("PVKIT_BIND_ADDRESS", "127.0.0.1".into()),
         ];
+        if service != crate::NFS {
+            variables.push(("PVKIT_BIND_ADDRESS", "127.0.0.1".into()));
+        }
         let spec = &self.get(SERVICE, &format!("{service}-system/{service}"))["spec"];
         if let Some(address) = spec["clusterIP"].as_str() {
             variables
@@ -105,14 +107,17 @@ impl Cluster {
 
     /// Sends a review of a new pod straight to the webhook, and returns the response.
     pub fn review(&self, webhook: &Running, bundle: &[u8], pod: &Value) -> Value {
-        let request =
-            json!({"uid": "1", "operation": "CREATE", "namespace": pod["metadata"]["namespace"], "object": pod});
-        let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request});
         let (status, body) =
-            http::send(webhook.connect(WEBHOOK, bundle).unwrap(), "POST /pods", review.to_string().as_bytes());
+            http::send(webhook.connect(WEBHOOK, bundle).unwrap(), "POST /pods", review(pod).as_bytes());
         assert_eq!(status, 200, "{body}");
         serde_json::from_str::<Value>(&body).unwrap()["response"].take()
     }
+}
+
+/// The body that the API server sends for a new pod.
+pub fn review(pod: &Value) -> String {
+    let request = json!({"uid": "1", "operation": "CREATE", "namespace": pod["metadata"]["namespace"], "object": pod});
+    json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}).to_string()
 }
 
 impl Running {
@@ -161,6 +166,12 @@ impl Running {
             .filter(|line| line.starts_with(start))
             .map(|line| line.rsplit(' ').next().unwrap().parse::<i64>().unwrap())
             .sum()
+    }
+
+    /// The `pvkit_watch_healthy` of each kind.
+    pub fn watches(&self) -> Vec<bool> {
+        let (_, text) = self.probe("/metrics");
+        text.lines().filter(|line| line.starts_with("pvkit_watch_healthy")).map(|line| line.ends_with('1')).collect()
     }
 
     /// How many writes it has tried.

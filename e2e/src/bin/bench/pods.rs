@@ -33,7 +33,7 @@ pub fn run() {
     let (baseline, through) = (0..500).map(|number| (time(by_hand(number)), time(ours(number)))).unzip();
     ratio("Pod create", "ms", median(baseline), median(through), 1.6);
 
-    let server_cpu = || cluster.api_server().as_ref().unwrap().cpu();
+    let server_cpu = || cluster.api_server_cpu();
     let before = server_cpu();
     at_once(1000..2000, async |number| create(&cluster, &by_hand(number)).await);
     let (server, before) = (server_cpu() - before, webhook.cpu());

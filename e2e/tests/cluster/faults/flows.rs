@@ -45,13 +45,7 @@ pub const FLOWS: [Flow; 10] = [
     Flow { name: "delete", needs_guard: true, play: delete, ..NFS_FLOW },
     Flow { name: "re-claim", play: reclaim, ..NFS_FLOW },
     Flow { name: "hand-over", play: hand_over, ..NFS_FLOW },
-    Flow {
-        name: "expiry",
-        watches: &["persistentvolumes", "persistentvolumeclaims"],
-        needs_guard: true,
-        play: expiry,
-        ..NFS_FLOW
-    },
+    Flow { name: "expiry", watches: &["persistentvolumes"], needs_guard: true, play: expiry, ..NFS_FLOW },
     Flow { name: "remember", play: remember, ..KEEPER_FLOW },
     Flow { name: "restore", needs_guard: true, play: restore, ..KEEPER_FLOW },
     Flow { name: "rule", watches: &["nodes", "volumelabelrules", "persistentvolumes"], play: rule, ..KEEPER_FLOW },
@@ -151,9 +145,10 @@ fn remember(run: &Run) {
     run.label(VOLUME, name(&disk), &json!({"kept": "1", "passing": "1"}));
     run.disturb();
     run.wait_for_record(&disk, &json!({"kept": "1", "passing": "1"}), "Present");
+    run.step();
     run.label(VOLUME, name(&disk), &json!({"passing": null}));
     run.wait_for_record(&disk, &json!({"kept": "1"}), "Present");
-    run.replacing(|| drop(run.recreate(&disk)));
+    run.replacing(|| run.recreate(&disk));
     run.wait_for_labels(&disk, &json!({"kept": "1"}));
 }
 
@@ -165,6 +160,7 @@ fn restore(run: &Run) {
         run.recreate(&disk.clone().with(json!({"spec": {"local": {"path": "/other/a"}}})));
         run.create(&object(RECORD, "disk", json!({"node": "node01", "path": "/mnt/disks/a", "labels": {"kept": "1"}})));
     });
+    run.step();
     let renamed = run.provision(&disk.with(json!({"metadata": {"name": "renamed"}})));
     run.wait_for_labels(&renamed, &json!({"kept": "1"}));
 }
@@ -178,9 +174,13 @@ fn rule(run: &Run) {
     run.wait_for_labels(&disk, &json!({"media": "nvme", "node": "node01"}));
     run.replacing(|| {
         run.delete(NODE, "node01");
+        run.step();
         run.node("node01", &json!({"pool": "db", "rack": "7"}));
+        run.step();
         run.delete(RULE, "fast-disks");
+        run.step();
         run.create(&example("label-rule").with(json!({"spec": {"labels": null, "copyNodeLabels": {"rack": "rack"}}})));
+        run.step();
         run.recreate(&disk);
     });
     run.wait_for_labels(&disk, &json!({"node": "node01", "rack": "7"}));

@@ -29,7 +29,7 @@ struct History {
 
 pub struct Monitor {
     history: Arc<Mutex<History>>,
-    _watches: [DropGuard; 3],
+    watches: Mutex<Vec<DropGuard>>,
 }
 
 fn uid(object: &Value) -> String {
@@ -62,12 +62,18 @@ impl History {
 
 impl Monitor {
     pub fn start(cluster: &Cluster) -> Self {
-        let history = Arc::new(Mutex::new(History::default()));
-        let watches = [VOLUME, CLAIM, RECORD].map(|kind| {
-            let history = history.clone();
+        let monitor = Self { history: Arc::default(), watches: Mutex::default() };
+        monitor.watch_anew(cluster);
+        monitor
+    }
+
+    /// After a restore of etcd, the old watches would wait in silence.
+    pub fn watch_anew(&self, cluster: &Cluster) {
+        let watch = |kind| {
+            let history = self.history.clone();
             cluster.observe(kind, move |object, is_deleted| lock(&history).see(object, is_deleted))
-        });
-        Self { history, _watches: watches }
+        };
+        *lock(&self.watches) = [VOLUME, CLAIM, RECORD].map(watch).into();
     }
 
     /// Waits until the monitor has seen a change that it makes itself, and so all before it.

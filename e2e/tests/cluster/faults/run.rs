@@ -3,7 +3,7 @@
 use std::{
     ops::Deref,
     sync::{
-        Mutex,
+        Mutex, MutexGuard,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
     thread,
@@ -13,8 +13,10 @@ use std::{
 use common::lock;
 use e2e::{
     WEBHOOK,
+    client::name,
     cluster::Cluster,
-    proxy::{Fault, Proxy},
+    objects::VOLUME,
+    proxy::{Fault, Log, Proxy},
     service::Running,
     until,
 };
@@ -40,15 +42,18 @@ pub enum Trouble {
     Held(&'static str),
     TwoReplicas,
     Restart,
+    /// The API server answers nothing until the service has noticed.
+    Hang,
+    /// etcd is restored from a snapshot, so versions go back.
+    Restore,
 }
 
 pub struct Outcome {
     state: Value,
     /// How many PVs were created, and how many deleted.
     counts: (usize, usize),
+    /// Those that the API server carried out.
     pub writes: Vec<String>,
-    /// False if the write to spoil did not come. One that only loses a race comes in some runs and not in others.
-    pub struck: bool,
 }
 
 pub struct Run<'a> {
@@ -58,7 +63,8 @@ pub struct Run<'a> {
     proxy: Proxy,
     monitor: Monitor,
     replicas: Mutex<Vec<Running>>,
-    restarted: AtomicBool,
+    /// Whether an outage has come. Each run has one at most.
+    had_outage: AtomicBool,
     over: AtomicBool,
 }
 
@@ -102,7 +108,7 @@ impl<'a> Run<'a> {
             proxy,
             monitor,
             replicas: Mutex::default(),
-            restarted: false.into(),
+            had_outage: false.into(),
             over: false.into(),
         };
         *lock(&run.replicas) =
@@ -110,6 +116,7 @@ impl<'a> Run<'a> {
         thread::scope(|scope| {
             let _finish = Finish(&run);
             scope.spawn(|| run.supervise());
+            run.step();
             (flow.play)(&run);
             run.conclude(clean)
         })
@@ -148,16 +155,87 @@ impl<'a> Run<'a> {
         until("the service to fall silent", || self.proxy.silence().min(start.elapsed()), |silence| *silence >= quiet);
     }
 
+    /// A flow calls this between steps that the service could take in one. A fault at the nth write needs the same
+    /// writes in every run, so there the service gets to finish each step. Under any other trouble, the steps race.
+    pub fn step(&self) {
+        if matches!(self.trouble, Trouble::None | Trouble::Write(..)) {
+            self.settle(QUIET);
+        }
+    }
+
+    /// Deletes a PV and creates it again, as two steps.
+    pub fn recreate(&self, volume: &Value) {
+        self.delete(VOLUME, name(volume));
+        self.step();
+        self.provision(volume);
+    }
+
     /// A flow calls this right after it has given the service something to do.
     pub fn disturb(&self) {
         match self.trouble {
             Trouble::Cut | Trouble::Expired => self.proxy.end_watches(*self.trouble == Trouble::Expired),
-            Trouble::Restart if !self.restarted.swap(true, Relaxed) => {
+            Trouble::Restart if !self.had_outage.swap(true, Relaxed) => {
                 self.monitor.catch_up(self.cluster);
                 self.cluster.restart_api_server();
                 self.monitor.catch_up(self.cluster);
             }
+            Trouble::Hang if !self.had_outage.swap(true, Relaxed) => {
+                self.wait_for_watches();
+                self.proxy.hang(true);
+                until("a watch to fail", || self.watches(), |watches| watches.contains(&false));
+                self.proxy.hang(false);
+            }
+            Trouble::Restore if !self.had_outage.swap(true, Relaxed) => {
+                self.settle(QUIET);
+                self.monitor.catch_up(self.cluster);
+                self.cluster.restore_after(|| self.advance_versions());
+                self.monitor.watch_anew(self.cluster);
+            }
             _ => {}
+        }
+    }
+
+    /// Takes the service's watches to versions that the restored cluster will not reach in this run.
+    fn advance_versions(&self) {
+        for _ in 0..100 {
+            self.monitor.catch_up(self.cluster);
+        }
+        self.relist();
+    }
+
+    fn watches(&self) -> Vec<bool> {
+        let replicas = lock(&self.replicas);
+        replicas.iter().filter(|replica| replica.log().contains("serving metrics")).flat_map(Running::watches).collect()
+    }
+
+    fn wait_for_watches(&self) {
+        until("every watch to work", || self.watches(), |watches| !watches.is_empty() && !watches.contains(&false));
+    }
+
+    /// Makes the service list every kind again, and returns once it has.
+    fn relist(&self) {
+        self.wait_for_watches();
+        let missing = |log: MutexGuard<Log>| log.ended.cast_signed() - log.lists.cast_signed();
+        let before = missing(self.proxy.log());
+        self.proxy.end_watches(true);
+        until("a list for each ended watch", || missing(self.proxy.log()), |now| *now <= before);
+        self.wait_for_watches();
+    }
+
+    /// A run that did not meet its fault has shown nothing.
+    fn has_struck(&self) -> bool {
+        let log = self.proxy.log();
+        match self.trouble {
+            Trouble::None => true,
+            Trouble::Write(..) => log.armed.is_none(),
+            Trouble::Cut | Trouble::Expired => log.ended > 0,
+            Trouble::Held(_) => log.held > 0,
+            Trouble::TwoReplicas => {
+                let has_worked = |replica: &&Running| replica.metric("pvkit_reconcile_duration_seconds_count") > 0;
+                drop(log);
+                lock(&self.replicas).iter().filter(has_worked).count() == 2
+            }
+            Trouble::Restart | Trouble::Hang | Trouble::Restore => self.had_outage.load(Relaxed),
         }
     }
 
@@ -193,21 +271,21 @@ impl<'a> Run<'a> {
             until(&format!("the clean run's end state {:#}", clean.state), state, |now| *now == clean.state);
         }
         let hangs = matches!(self.trouble, Trouble::Write(.., Fault::NeverAnswer));
+        self.wait_for_watches();
         self.settle(if hangs { API_TIMEOUT + QUIET } else { QUIET });
-        let (settled, writes) = (state(), self.proxy.log().writes.clone());
+        assert!(self.has_struck(), "the fault never struck");
+        let (settled, tried) = (state(), self.proxy.log().writes.len());
 
         // A full list makes the service decide everything once more, and SIGTERM makes it finish that.
-        self.proxy.end_watches(true);
-        self.settle(QUIET);
+        self.relist();
         for replica in std::mem::take(&mut *lock(&self.replicas)) {
             replica.stop();
         }
-        assert_eq!(self.proxy.log().writes[writes.len()..], [""; 0], "writes after the end");
+        assert_eq!(self.proxy.log().writes[tried..], [""; 0], "writes after the end");
         let outcome = Outcome {
             state: state(),
             counts: self.monitor.finish(self.cluster),
-            writes,
-            struck: self.proxy.log().armed.is_none(),
+            writes: self.proxy.log().landed.clone(),
         };
         assert_eq!(outcome.state, settled);
         if let Some(clean) = clean {
