@@ -3,6 +3,7 @@
 
 mod certificates;
 mod faults;
+mod hostile;
 mod install;
 mod keeper;
 mod layout;
@@ -11,5 +12,6 @@ mod nfs;
 mod nfs_speed;
 mod node;
 mod operating;
+mod outages;
 mod release;
 mod webhook;

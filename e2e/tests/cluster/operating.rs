@@ -30,6 +30,8 @@ fn a_wrong_setting_stops_each_service_with_its_name() {
         assert!(run(service, &["--kubeconfig=/missing"], &[]).unwrap_err().contains("--kubeconfig /missing"));
         assert!(run(service, &[], &[]).unwrap_err().contains("no cluster found"));
     }
+    let log = run(NFS, &[], &[("PVKIT_POLICIES", "require")]).unwrap_err();
+    assert!(log.contains("PVKIT_POLICIES is no setting, and is ignored: the nearest is PVKIT_POLICY\n"), "{log}");
 }
 
 #[test]

@@ -71,7 +71,7 @@ fn all_that_the_release_offered_is_still_offered() {
         "flag nfs-provisioner --polic",
         "variable nfs-provisioner PVKIT_POLICIES",
         "key nfs-provisioner pvkit.dev/proble",
-        "metric pvkit_claims",
+        "metric pvkit_claims_wait",
         "alert Pvkit",
         "webhook volume-init-webhook /mutate",
         "path manifests/overlays/none/kustomization.yaml",

@@ -6,10 +6,12 @@ use e2e::{
     http,
     objects::{With, claim, init_containers, pod},
     proxy::Proxy,
+    service::review,
 };
 use serde_json::json;
 
 use super::shared;
+use crate::hostile::MOST_MEMORY;
 
 #[test]
 fn bad_and_slow_clients_are_answered_and_disturb_nobody() {
@@ -20,16 +22,16 @@ fn bad_and_slow_clients_are_answered_and_disturb_nobody() {
         (http::connect(&webhook.address("admission")).unwrap(), connect(), connect());
     no_body.write_all(http::head("POST /pods", 100).as_bytes()).unwrap();
 
-    let review = |request| {
+    let asking = |request| {
         json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}).to_string()
     };
     let secret = json!({"uid": "1", "operation": "CREATE", "object": {"spec": {"volumes": "a-secret-value"}}});
     for (request, body, status, words) in [
         ("POST /pods", " ".repeat((7 << 20) + 1), 413, "7 MiB"),
         ("POST /pods", "{".into(), 400, "malformed"),
-        ("POST /pods", review(json!(null)), 400, "malformed"),
-        ("POST /pods", review(secret), 400, "not a Pod"),
-        ("POST /pods", review(json!({"uid": "1", "operation": "DELETE"})), 200, r#""allowed":true"#),
+        ("POST /pods", asking(json!(null)), 400, "malformed"),
+        ("POST /pods", asking(secret), 400, "not a Pod"),
+        ("POST /pods", asking(json!({"uid": "1", "operation": "DELETE"})), 200, r#""allowed":true"#),
         ("GET /pods", String::new(), 405, "POST"),
         ("POST /other", String::new(), 404, "/pods"),
     ] {
@@ -42,6 +44,49 @@ fn bad_and_slow_clients_are_answered_and_disturb_nobody() {
 
     assert_eq!([http::receive(no_handshake).0, http::receive(no_headers).0, http::receive(no_body).0], [0, 0, 408]);
     assert!(!webhook.log().contains("a-secret-value"));
+}
+
+#[test]
+fn floods_and_the_largest_pods_are_answered_within_half_the_memory_limit() {
+    let cluster = Cluster::with(WEBHOOK, &[]);
+    cluster.use_local_path();
+    let webhook = cluster.run(WEBHOOK, &[]);
+    let bundle = cluster.bundle(WEBHOOK);
+    cluster.wait_for_injection(&pod("default/app", "data"));
+
+    // Each sends the start of its body, and the rest only when all have begun.
+    let body =
+        review(&pod("default/large", "data").with(json!({"metadata": {"annotations": {"a": "a".repeat(2 << 20)}}})));
+    let begun = std::sync::Barrier::new(24);
+    let ask = || {
+        let mut stream = webhook.connect(WEBHOOK, &bundle).unwrap();
+        let (first, rest) = body.as_bytes().split_at(20_000);
+        stream.write_all(&[http::head("POST /pods", body.len()).as_bytes(), first].concat()).unwrap();
+        begun.wait();
+        stream.write_all(rest).unwrap();
+        http::receive(stream).0
+    };
+    let statuses = std::thread::scope(|scope| [(); 24].map(|()| scope.spawn(ask)).map(|asker| asker.join().unwrap()));
+    assert_eq!(statuses, [200; 24]);
+
+    let mount = |number| json!({"name": "data", "mountPath": format!("/{number}"), "subPath": format!("p{number}")});
+    let mut many = pod("default/many", "data");
+    many["spec"]["containers"][0]["volumeMounts"] = (0..20_000).map(mount).collect();
+    assert!(cluster.review(&webhook, &bundle, &many)["warnings"].to_string().contains("more than 256"));
+
+    let unfinished = |purpose| {
+        let mut stream = http::connect(&webhook.address(purpose)).unwrap();
+        let head = format!("GET /healthz HTTP/1.1\r\nx: {}", "a".repeat(15_000));
+        // The admission port gets only the start of a handshake.
+        let _ = stream.write_all(if purpose == "probes" { head.as_bytes() } else { b"\x16\x03\x01" });
+        stream
+    };
+    let idle: Vec<_> = (0..400).flat_map(|_| ["probes", "admission"].map(unfinished)).collect();
+    assert_eq!(webhook.probe("/readyz").0, 200);
+    assert_eq!(cluster.review(&webhook, &bundle, &pod("default/app", "data"))["patchType"], "JSONPatch");
+    let open = std::fs::read_dir(format!("/proc/{}/fd", webhook.pid().as_raw_pid())).unwrap().count();
+    assert!(open < 450, "{open} descriptors for {} clients", idle.len());
+    assert!(webhook.peak_memory() < MOST_MEMORY, "{} MB", webhook.peak_memory());
 }
 
 #[test]

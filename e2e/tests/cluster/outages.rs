@@ -1,0 +1,92 @@
+//! The API server goes back in time, hangs, lags, or asks for patience.
+
+use std::time::{Duration, Instant};
+
+use e2e::{
+    NFS, SERVICES,
+    client::name,
+    cluster::Cluster,
+    local::local_volume,
+    objects::{CLAIM, INITIALIZER, POLICY, VOLUME, With, example, nfs_claim, pod},
+    proxy::{Fault, Proxy},
+    until,
+};
+use serde_json::json;
+
+#[test]
+fn after_a_restore_of_etcd_every_cache_is_right_again_without_a_restart() {
+    let cluster = Cluster::with("all", &[]);
+    cluster.namespace("team", &json!({"tier": "team"}));
+    cluster.use_local_path();
+    let own = json!({"spec": {"exports": [{"server": "nas.example.com", "pathPrefix": "/exports/default"}], "namespaceSelector": null}});
+    cluster.create(&example("nfs-export-policy").with(json!({"metadata": {"name": "default"}})).with(own));
+    let services = SERVICES.map(|service| cluster.run(service, &[]));
+    cluster.wait_for_injection(&pod("default/app", "data"));
+
+    cluster.restore_after(|| {
+        for count in 0..300 {
+            cluster.annotate(CLAIM, "default/data", "count", count.to_string());
+        }
+        cluster.create(&example("nfs-export-policy"));
+        cluster.create(&nfs_claim("team/lost", &[]));
+        cluster.bound("team/lost");
+        cluster.provision(&local_volume("node01", "lost"));
+        cluster.delete(INITIALIZER, "local-path-ownership");
+    });
+
+    cluster.create(&nfs_claim("default/new", &[]));
+    cluster.bound("default/new");
+    cluster.refusal(&cluster.create(&nfs_claim("team/new", &[])), "ExportNotGranted");
+    cluster.wait_for_injection(&pod("default/app", "data"));
+    let disk = cluster.provision(&local_volume("node01", "new"));
+    cluster.label(VOLUME, name(&disk), &json!({"pin": "yes"}));
+    cluster.wait_for_record(&disk, &json!({"pin": "yes"}), "Present");
+    assert_eq!(cluster.list(VOLUME, "", "").len(), 2, "a PV was made for a claim that the restore took away");
+    for service in &services {
+        until("every watch to work", || service.watches(), |watches| !watches.contains(&false));
+    }
+}
+
+#[test]
+fn while_the_api_server_hangs_no_watch_counts_as_healthy() {
+    let cluster = Cluster::with(NFS, &[]);
+    let proxy = Proxy::start(&cluster, NFS);
+    let service = cluster.launch(NFS, &proxy.kubeconfig, &["--api-timeout=500ms"]).ready();
+    assert_eq!(service.watches(), [true; 4]);
+
+    proxy.hang(true);
+    until("every watch to fail", || service.watches(), |watches| *watches == [false; 4]);
+    let failures = || {
+        assert_eq!(service.watches(), [false; 4]);
+        service.log().matches("cannot watch").count()
+    };
+    until("three more tries of each", failures, |count| *count >= 16);
+
+    proxy.hang(false);
+    until("every watch to work", || service.watches(), |watches| *watches == [true; 4]);
+}
+
+#[test]
+fn a_lagging_watch_of_policies_grants_nothing_and_retry_after_is_heeded() {
+    let cluster = Cluster::with(NFS, &[]);
+    cluster.namespace("team", &json!({"tier": "team"}));
+    cluster.create(&example("nfs-export-policy"));
+    let proxy = Proxy::start(&cluster, NFS);
+    let _service = cluster.launch(NFS, &proxy.kubeconfig, &["--policy=require"]).ready();
+
+    proxy.log().armed = Some(("POST persistentvolumes".into(), 0, Fault::Busy(2)));
+    let start = Instant::now();
+    cluster.create(&nfs_claim("team/patient", &[]));
+    cluster.bound("team/patient");
+    assert!(start.elapsed() >= Duration::from_secs(2));
+
+    proxy.hold(Some("nfsexportpolicies"));
+    cluster.delete(POLICY, "teams");
+    let lists = proxy.log().lists;
+    let claim = cluster.create(&nfs_claim("team/late", &[]));
+    let has_tried = || proxy.log().lists > lists + 2 || cluster.list(VOLUME, "", "").len() > 1;
+    until("the service to try the claim", has_tried, |tried| *tried);
+    proxy.hold(None);
+    cluster.refusal(&claim, "ExportNotGranted");
+    assert_eq!(cluster.list(VOLUME, "", "").len(), 1);
+}
