@@ -7,7 +7,7 @@ mod run;
 use e2e::{cluster::Cluster, proxy::Fault, tools::progress};
 
 use self::{
-    flows::{FLOWS, Flow},
+    flows::Flow,
     run::{Outcome, Run, Trouble},
 };
 
@@ -53,7 +53,7 @@ fn sweep(flows: &[&Flow], mut choose: impl FnMut(&Flow, &Outcome) -> Vec<Trouble
 #[test]
 fn a_seeded_sample_of_faults_changes_no_end_state() {
     let mut random = fastrand::Rng::with_seed(1);
-    let quick: Vec<_> = FLOWS.iter().filter(|flow| flow.name != "renewal").collect();
+    let quick: Vec<_> = flows::all().filter(|flow| flow.name != "renewal").collect();
     sweep(&quick, |flow, clean| {
         let at_a_write = random.choice(write_faults(clean)).unwrap();
         let others = [Trouble::Cut, Trouble::Expired, Trouble::TwoReplicas];
@@ -73,7 +73,7 @@ fn a_seeded_sample_of_faults_changes_no_end_state() {
 fn every_fault_at_every_write_changes_no_end_state() {
     let wanted = std::env::var("FLOW").unwrap_or_default();
     let flows: Vec<_> =
-        FLOWS.iter().filter(|flow| wanted.is_empty() || wanted.split(' ').any(|name| name == flow.name)).collect();
+        flows::all().filter(|flow| wanted.is_empty() || wanted.split(' ').any(|name| name == flow.name)).collect();
     sweep(&flows, |flow, clean| {
         let held = flow.watches.iter().copied().map(Trouble::Held);
         held.chain([

@@ -1,0 +1,75 @@
+//! The flows of pv-label-keeper.
+
+use e2e::{
+    KEEPER,
+    client::name,
+    local::local_volume,
+    objects::{NODE, RECORD, RULE, VOLUME, With, example, object},
+};
+use serde_json::json;
+
+use super::{Flow, Run};
+
+const USUAL: Flow = Flow {
+    name: "remember",
+    service: KEEPER,
+    flags: &[],
+    watches: &["persistentvolumes", "volumelabelrecords"],
+    needs_guard: false,
+    prepare: |_| {},
+    play: remember,
+};
+
+pub const FLOWS: &[Flow] = &[
+    USUAL,
+    Flow { name: "restore", needs_guard: true, play: restore, ..USUAL },
+    Flow { name: "rule", watches: &["nodes", "volumelabelrules", "persistentvolumes"], play: rule, ..USUAL },
+];
+
+fn remember(run: &Run) {
+    let disk = local_volume("node01", "a");
+    run.provision(&disk);
+    run.label(VOLUME, name(&disk), &json!({"kept": "1", "passing": "1"}));
+    run.disturb();
+    run.wait_for_record(&disk, &json!({"kept": "1", "passing": "1"}), "Present");
+    run.step();
+    run.label(VOLUME, name(&disk), &json!({"passing": null}));
+    run.wait_for_record(&disk, &json!({"kept": "1"}), "Present");
+    run.replacing(|| run.recreate(&disk));
+    run.wait_for_labels(&disk, &json!({"kept": "1"}));
+}
+
+/// The disk's PV gives way to one of the same name for another path, just as the disk gets a record.
+fn restore(run: &Run) {
+    let disk = local_volume("node01", "a");
+    run.provision(&disk);
+    run.replacing(|| {
+        run.recreate(&disk.clone().with(json!({"spec": {"local": {"path": "/other/a"}}})));
+        run.create(&object(RECORD, "disk", json!({"node": "node01", "path": "/mnt/disks/a", "labels": {"kept": "1"}})));
+    });
+    run.step();
+    let renamed = run.provision(&disk.with(json!({"metadata": {"name": "renamed"}})));
+    run.wait_for_labels(&renamed, &json!({"kept": "1"}));
+}
+
+fn rule(run: &Run) {
+    let disk = local_volume("node01", "nvme0");
+    run.node("node01", &json!({"pool": "db"}));
+    run.provision(&disk);
+    run.create(&example("label-rule"));
+    run.disturb();
+    run.wait_for_labels(&disk, &json!({"media": "nvme", "node": "node01"}));
+    run.replacing(|| {
+        run.delete(NODE, "node01");
+        run.step();
+        run.node("node01", &json!({"pool": "db", "rack": "7"}));
+        run.step();
+        run.delete(RULE, "fast-disks");
+        run.step();
+        run.create(&example("label-rule").with(json!({"spec": {"labels": null, "copyNodeLabels": {"rack": "rack"}}})));
+        run.step();
+        run.recreate(&disk);
+    });
+    run.wait_for_labels(&disk, &json!({"node": "node01", "rack": "7"}));
+    run.wait(RULE, "fast-disks", "count", |rule| rule["status"]["matchedVolumes"] == 1);
+}

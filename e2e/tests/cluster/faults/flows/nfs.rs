@@ -1,0 +1,107 @@
+//! The flows of nfs-provisioner.
+
+use e2e::{
+    NFS,
+    client::{key, name},
+    objects::{CLAIM, VOLUME, With, annotation, claim, nfs_claim, nfs_volume},
+};
+use serde_json::{Value, json};
+
+use super::{Flow, Run};
+
+const USUAL: Flow = Flow {
+    name: "bind",
+    service: NFS,
+    flags: &[],
+    watches: &["persistentvolumeclaims", "persistentvolumes"],
+    needs_guard: false,
+    prepare: |_| {},
+    play: bind,
+};
+
+pub const FLOWS: &[Flow] = &[
+    USUAL,
+    Flow { name: "delete", needs_guard: true, play: delete, ..USUAL },
+    Flow { name: "re-claim", play: reclaim, ..USUAL },
+    Flow { name: "hand-over", play: hand_over, ..USUAL },
+    Flow { name: "expiry", watches: &["persistentvolumes"], needs_guard: true, play: expiry, ..USUAL },
+];
+
+const RETAIN: (&str, &str) = ("reclaim-policy", "Retain");
+
+fn bound(run: &Run, claim: &Value) -> String {
+    run.create(claim);
+    run.disturb();
+    name(&run.bound(&key(claim))).to_owned()
+}
+
+fn release(run: &Run, claim: &str, volume: &str) {
+    run.delete(CLAIM, claim);
+    run.wait(VOLUME, volume, "be Released", |volume| volume.is_null() || volume["status"]["phase"] == "Released");
+}
+
+fn bind(run: &Run) {
+    run.create(&nfs_claim("a/data", &[("nfs-path", "relative")]));
+    run.wait(CLAIM, "a/data", "be refused", |claim| {
+        claim["metadata"]["annotations"][annotation("problem")].is_string()
+    });
+    run.replacing(|| {
+        run.delete(CLAIM, "a/data");
+        run.create(&nfs_claim("a/data", &[]));
+    });
+    run.bound("a/data");
+}
+
+/// An administrator gives a Released PV, with the policy Delete, to a live claim that is too large to bind it.
+fn delete(run: &Run) {
+    let volume = bound(run, &nfs_claim("a/data", &[RETAIN]));
+    run.replacing(|| {
+        release(run, "a/data", &volume);
+        let live = run.create(
+            &claim("a/data", "nfs-static").with(json!({"spec": {"resources": {"requests": {"storage": "9Gi"}}}})),
+        );
+        let spec = json!({"persistentVolumeReclaimPolicy": "Delete", "claimRef": {"uid": live["metadata"]["uid"]}});
+        run.patch(VOLUME, &volume, &json!({"spec": spec}));
+    });
+    run.delete(CLAIM, "a/data");
+    run.wait(VOLUME, &volume, "be gone", Value::is_null);
+}
+
+fn reclaim(run: &Run) {
+    let volume = bound(run, &nfs_claim("a/data", &[RETAIN]));
+    run.replacing(|| {
+        run.delete(CLAIM, "a/data");
+        run.create(&nfs_claim("a/data", &[("mount-options", "soft")]));
+    });
+    assert_eq!(name(&run.bound("a/data")), volume);
+}
+
+fn hand_over(run: &Run) {
+    let volume = bound(run, &nfs_claim("a/data", &[RETAIN, ("pv-name", "gift")]));
+    run.annotate(CLAIM, "a/data", &annotation("hand-over-to"), "b/data");
+    run.wait(VOLUME, &volume, "carry the grant", |volume| {
+        volume["metadata"]["annotations"][annotation("hand-over-to")].is_string()
+    });
+    let naming = |key| claim(key, "nfs-static").with(json!({"spec": {"volumeName": volume}}));
+    run.create(&naming("c/data"));
+    run.create(&claim("b/data", "nfs-static"));
+    run.replacing(|| {
+        release(run, "a/data", &volume);
+        run.delete(CLAIM, "b/data");
+        run.create(&naming("b/data"));
+    });
+    assert_eq!(name(&run.bound("b/data")), volume);
+}
+
+/// Two PVs expire, but an administrator replaces the first with one of their own before it does.
+fn expiry(run: &Run) {
+    let volumes = ["a/first", "a/second"].map(|claim| (claim, bound(run, &nfs_claim(claim, &[("retain-for", "1s")]))));
+    for (claim, volume) in &volumes {
+        release(run, claim, volume);
+    }
+    run.replacing(|| {
+        run.delete(VOLUME, &volumes[0].1);
+        run.create(&nfs_volume(&volumes[0].1, "other").with(json!({"spec": {"nfs": {"path": "/own"}}})));
+        run.wait(VOLUME, &volumes[1].1, "expire", Value::is_null);
+    });
+}
