@@ -13,6 +13,7 @@ use common::{
 
 use crate::model::{
     claim::{CLASS, Claim, Class},
+    namespace::Namespace,
     rules::{Rule, Rules},
 };
 
@@ -23,7 +24,7 @@ pub struct State {
     pub initializers: Cache<Rules>,
     pub claims: Cache<Claim>,
     pub classes: Cache<Class>,
-    pub namespaces: Cache<Labels>,
+    pub namespaces: Cache<Namespace>,
     pub workspaces: Cache<Labels>,
 }
 
@@ -52,7 +53,7 @@ type Found<V> = HashMap<Key, Result<V, Unreadable>>;
 pub struct Fetched {
     claims: Found<Claim>,
     classes: Found<Class>,
-    namespaces: Found<Labels>,
+    namespaces: Found<Namespace>,
     workspaces: Found<Labels>,
 }
 
@@ -66,7 +67,7 @@ impl Fetched {
         match kind {
             CLAIM => put(&mut self.claims, key, Claim::read(object)),
             CLASS => put(&mut self.classes, key, Class::read(object)),
-            NAMESPACE => put(&mut self.namespaces, key, object.labels()),
+            NAMESPACE => put(&mut self.namespaces, key, Namespace::read(object)),
             _ => put(&mut self.workspaces, key, object.labels()),
         }
     }
@@ -104,7 +105,7 @@ impl<'a> Facts<'a> {
         self.find(CLASS, name, &self.state.classes, &self.fetched.classes)
     }
 
-    pub fn namespace(&mut self, name: &str) -> Result<&'a Labels, Lack> {
+    pub fn namespace(&mut self, name: &str) -> Result<&'a Namespace, Lack> {
         self.find(NAMESPACE, name, &self.state.namespaces, &self.fetched.namespaces)
     }
 

@@ -135,6 +135,9 @@ fn describe(report: &mut String, title: &str, decision: &Decision) -> std::fmt::
                 writeln!(report, "    {} matches: adds the init container {}", rule.name, container.name)
             }
         }?;
+        for line in verdict.fixer().into_iter().flat_map(|fixer| fixer.outlook.iter().chain(&fixer.warnings)) {
+            writeln!(report, "      {line}")?;
+        }
     }
     Ok(())
 }

@@ -2,31 +2,44 @@
 
 use std::{
     ffi::{CStr, OsStr},
-    os::{
-        fd::{AsRawFd, OwnedFd},
-        unix::ffi::OsStrExt,
-    },
+    os::{fd::OwnedFd, unix::ffi::OsStrExt},
     path::Path,
     sync::{
         OnceLock,
-        atomic::{AtomicU64, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     },
 };
 
 use common::values::text;
-use rustix::io::Errno;
+use rustix::io::{self, Errno};
 
-use super::entry::Failure;
+use super::entry::proc_path;
 
 /// By then the cause is the volume, not a file, and a large share would take an hour to fail in full.
 const MOST_FAILURES: u64 = 100;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Step {
+    Look,
+    Open,
+    Read,
+    Return,
+    Make,
+    Chown,
+    Chmod,
+}
 
 #[derive(Default)]
 pub struct Report {
     checked: AtomicU64,
     changed: AtomicU64,
     failed: AtomicU64,
+    has_set_a_mode: AtomicBool,
+    /// Of the failures, those to change an owner.
+    refused_owners: AtomicU64,
     first_failure: OnceLock<String>,
+    /// What was left undone on purpose, although the pod may need it.
+    first_remark: OnceLock<String>,
 }
 
 impl Report {
@@ -34,29 +47,46 @@ impl Report {
         self.checked.fetch_add(checked, Relaxed);
     }
 
-    /// Takes the outcome for one entry: whether it was written to, or how that failed.
-    pub fn note(&self, folder: &OwnedFd, name: &CStr, outcome: Result<bool, Failure>) {
-        match outcome {
-            Ok(true) => drop(self.changed.fetch_add(1, Relaxed)),
-            // Other pods may be using the volume, and deleting or replacing entries.
-            Ok(false) | Err((_, Errno::NOENT | Errno::NOTDIR | Errno::LOOP)) => {}
-            Err((action, errno)) => {
-                self.failed.fetch_add(1, Relaxed);
-                self.first_failure.get_or_init(|| {
-                    let folder =
-                        std::fs::read_link(format!("/proc/self/fd/{}", folder.as_raw_fd())).unwrap_or_default();
-                    explain(action, folder.join(OsStr::from_bytes(name.to_bytes())).components().as_path(), errno)
-                });
-            }
+    pub fn count_change(&self) {
+        self.changed.fetch_add(1, Relaxed);
+    }
+
+    /// Takes the result of one step on `name` in `folder`, and returns whether it worked.
+    pub fn note(&self, folder: &OwnedFd, name: &CStr, step: Step, result: io::Result<()>) -> bool {
+        match result {
+            Ok(()) if step == Step::Chmod => self.has_set_a_mode.store(true, Relaxed),
+            Ok(()) => {}
+            Err(errno) => self.fail(folder, name, step, errno),
         }
+        result.is_ok()
+    }
+
+    pub fn fail(&self, folder: &OwnedFd, name: &CStr, step: Step, errno: Errno) {
+        // Other pods may be using the volume, and deleting or replacing entries.
+        if matches!(errno, Errno::NOENT | Errno::NOTDIR | Errno::LOOP) {
+            return;
+        }
+        self.failed.fetch_add(1, Relaxed);
+        self.refused_owners.fetch_add(u64::from(step == Step::Chown), Relaxed);
+        self.first_failure.get_or_init(|| {
+            let folder = std::fs::read_link(proc_path(folder)).unwrap_or_default();
+            explain(step, folder.join(OsStr::from_bytes(name.to_bytes())).components().as_path(), errno)
+        });
+    }
+
+    /// The pod starts all the same, even under `--on-error=fail`: it may well work as it is.
+    pub fn remark(&self, remark: impl FnOnce() -> String) {
+        self.first_remark.get_or_init(remark);
     }
 
     pub fn has_failures(&self) -> bool {
         self.failed.load(Relaxed) > 0
     }
 
+    /// A server that refuses every new owner and takes modes is worth the whole walk.
     pub fn is_hopeless(&self) -> bool {
-        self.failed.load(Relaxed) >= MOST_FAILURES
+        let excused = if self.has_set_a_mode.load(Relaxed) { self.refused_owners.load(Relaxed) } else { 0 };
+        self.failed.load(Relaxed) >= MOST_FAILURES + excused
     }
 
     pub fn progress(&self) -> String {
@@ -65,16 +95,32 @@ impl Report {
         format!("checked {} entries, changed {changed}", self.checked.load(Relaxed).max(changed))
     }
 
+    /// Every message about something left undone starts with "cannot".
     pub fn finish(&self, path: &Path) -> Result<String, String> {
         let Some(failure) = self.first_failure.get() else {
-            return Ok(format!("{}: {}", path.display(), self.progress()));
+            return Ok(match self.first_remark.get() {
+                Some(remark) => format!("{remark} ({})", self.progress()),
+                None => format!("{}: {}", path.display(), self.progress()),
+            });
         };
+        let failed = self.failed.load(Relaxed);
+        let only_owners_failed = self.has_set_a_mode.load(Relaxed) && failed == self.refused_owners.load(Relaxed);
+        let modes = if only_owners_failed { " The modes were set." } else { "" };
         let end = if self.is_hopeless() { ", and stopped" } else { "" };
-        Err(format!("{failure} ({}, failed on {}{end})", self.progress(), self.failed.load(Relaxed)))
+        Err(format!("{failure}{modes} ({}, failed on {failed}{end})", self.progress()))
     }
 }
 
-pub fn explain(action: &str, path: &Path, errno: Errno) -> String {
+pub fn explain(step: Step, path: &Path, errno: Errno) -> String {
+    let action = match step {
+        Step::Look => "look at",
+        Step::Open => "open",
+        Step::Read => "read",
+        Step::Return => "return to",
+        Step::Make => "make",
+        Step::Chown => "change the owner of",
+        Step::Chmod => "change the mode of",
+    };
     let remedy = match errno {
         Errno::PERM | Errno::ACCESS => {
             "On NFS the usual cause is root squash: export with no_root_squash, or set the owner on the server. \

@@ -6,7 +6,7 @@
 use std::{
     collections::VecDeque,
     ffi::{CStr, CString},
-    os::fd::{AsFd, OwnedFd},
+    os::fd::OwnedFd,
     sync::{Arc, Condvar, Mutex, PoisonError, mpsc},
     thread,
     time::Duration,
@@ -20,16 +20,20 @@ use rustix::{
 
 use super::{
     batch::Batch,
-    entry::{Entry, Goal},
-    report::Report,
+    change::Change,
+    entry::Entry,
+    goal::Goal,
+    report::{Report, Step},
+    serve::Role,
 };
+use crate::model::rights::Rights;
 
 /// A worker keeps this many of the folders above it open. The others are opened again through `..`.
 const OPEN_LEVELS: usize = 8;
 const PROGRESS: Duration = Duration::from_secs(10);
 
 pub struct Walk<'a> {
-    pub goal: &'a Goal,
+    pub goal: Goal<'a>,
     pub exclude: &'a [CString],
     pub device: (u32, u32),
     pub report: &'a Report,
@@ -88,8 +92,12 @@ impl Shared {
 }
 
 impl Walk<'_> {
-    /// Fixes everything below the top folder.
-    pub fn run(&self, folder: OwnedFd, top: Entry, workers: usize) {
+    /// Fixes everything below a folder.
+    pub fn run(&self, pinned: &OwnedFd, workers: usize) {
+        let (folder, top) = match open(pinned, c".") {
+            Ok(opened) => opened,
+            Err(errno) => return self.report.fail(pinned, c".", Step::Read, errno),
+        };
         let queue = Mutex::new((VecDeque::from([Level::new(folder, &top)]), 0));
         let shared = Shared { queue, changed: Condvar::new(), room: workers };
         let work = || shared.work(|level| self.descend(level, &shared));
@@ -126,7 +134,7 @@ impl Walk<'_> {
                 self.report.count(std::mem::take(&mut visited));
                 match Batch::read(&folder, |name| !self.exclude.iter().any(|excluded| **excluded == *name)) {
                     Ok(read) => (level.names, level.position) = read,
-                    Err(errno) => self.report.note(&folder, c".", Err(("read", errno))),
+                    Err(errno) => self.report.fail(&folder, c".", Step::Read, errno),
                 }
                 // A short batch is the folder's last, and not worth another thread's waking.
                 if level.names.len() >= 8 {
@@ -139,7 +147,7 @@ impl Walk<'_> {
                 if let Some(above) = levels.last_mut().filter(|above| above.folder.is_none())
                     && let Err(errno) = self.reopen(&folder, above)
                 {
-                    self.report.note(&folder, c"..", Err(("return to", errno)));
+                    self.report.fail(&folder, c"..", Step::Return, errno);
                 }
             }
         }
@@ -164,21 +172,26 @@ impl Walk<'_> {
     fn visit(&self, folder: &OwnedFd, name: &CStr) -> Option<Level> {
         match Entry::at(folder, name) {
             Ok(entry) if entry.is_foreign(self.device) => {}
-            Ok(entry) if entry.kind.is_dir() => {
-                return self.enter(folder, name).map(|(below, entry)| Level::new(below, &entry));
-            }
-            Ok(entry) => self.report.note(folder, name, self.goal.apply(folder.as_fd(), name, &entry)),
-            Err(errno) => self.report.note(folder, name, Err(("look at", errno))),
+            Ok(entry) if entry.is_folder() => return self.enter(folder, name),
+            Ok(entry) => drop(self.fix(folder, name, entry)),
+            Err(errno) => self.report.fail(folder, name, Step::Look, errno),
         }
         None
     }
 
-    /// Opens and fixes a folder of this volume.
-    pub fn enter(&self, parent: &OwnedFd, name: &CStr) -> Option<(OwnedFd, Entry)> {
-        let opened = open(parent, name).inspect_err(|errno| self.report.note(parent, name, Err(("open", *errno))));
+    fn enter(&self, parent: &OwnedFd, name: &CStr) -> Option<Level> {
+        let opened = open(parent, name).inspect_err(|errno| self.report.fail(parent, name, Step::Open, *errno));
         let (folder, entry) = opened.ok().filter(|(_, entry)| !entry.is_foreign(self.device))?;
-        self.report.note(&folder, c".", self.goal.apply(folder.as_fd(), c".", &entry));
-        Some((folder, entry))
+        let rights = self.fix(&folder, c".", entry)?;
+        (!self.goal.must_stay_out(&rights)).then(|| Level::new(folder, &entry))
+    }
+
+    /// Returns the rights that the entry should now have.
+    fn fix(&self, folder: &OwnedFd, name: &CStr, entry: Entry) -> Option<Rights> {
+        let role = Role { kind: entry.kind?, is_place: false, is_new: false };
+        let change = Change::new(&self.goal, folder, name, entry, role);
+        change.make(self.report);
+        Some(change.wanted)
     }
 }
 

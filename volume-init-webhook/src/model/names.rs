@@ -4,6 +4,11 @@
 pub const OPT_OUT: &str = "pvkit.dev/volume-init";
 pub const SKIPPED: &str = "pvkit.dev/volume-init-skipped";
 pub const MIRROR: &str = "kubernetes.io/config.mirror";
+pub const DEFAULT_CONTAINER: &str = "kubectl.kubernetes.io/default-container";
+pub const SCC: &str = "openshift.io/scc";
+
+// Annotations of namespaces.
+pub const UID_RANGE: &str = "openshift.io/sa.scc.uid-range";
 
 // Labels of namespaces.
 pub const ENFORCE: &str = "pod-security.kubernetes.io/enforce";

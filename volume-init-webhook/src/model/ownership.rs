@@ -2,7 +2,7 @@
 
 use std::ffi::CString;
 
-use clap::ValueEnum;
+use clap::{Args, ValueEnum};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -19,6 +19,16 @@ pub enum OnError {
     #[default]
     Continue,
     Fail,
+}
+
+#[derive(Args, Clone, Copy, Debug, Default, PartialEq)]
+pub struct Modes {
+    /// The exact mode of folders, in octal
+    #[arg(long, value_name = "MODE", value_parser = parse_directory_mode)]
+    pub directory_mode: Option<u32>,
+    /// The exact mode of regular files, in octal
+    #[arg(long, value_name = "MODE", value_parser = parse_file_mode)]
+    pub file_mode: Option<u32>,
 }
 
 pub fn parse_name(name: &str) -> Result<CString, &'static str> {

@@ -13,10 +13,15 @@ use serde_json::{Value, value::RawValue};
 
 use super::{capped::Capped, claim::Claim, names};
 
+const KEPT: [&str; 5] = [names::OPT_OUT, names::SKIPPED, names::MIRROR, names::DEFAULT_CONTAINER, names::SCC];
 const MOST_CLAIMS: usize = 256;
 const MOST_CONTAINERS: usize = 1000;
 /// Of volumes, mounts and devices together. etcd would not take a pod with more.
 const MOST_ENTRIES: usize = 100_000;
+const MOST_EXPRESSIONS: usize = 500;
+const MOST_GROUPS: usize = 256;
+/// In bytes of JSON.
+const LARGEST_ENVIRONMENT: usize = 64 << 10;
 
 #[derive(Debug)]
 pub struct Pod {
@@ -104,6 +109,7 @@ pub struct Container {
     pub security_context: Security,
     #[serde(deserialize_with = "or_default")]
     pub resources: Resources,
+    env: Option<Box<RawValue>>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -114,6 +120,8 @@ pub struct Mount {
     pub read_only: bool,
     #[serde(default, deserialize_with = "or_default")]
     pub sub_path: Box<str>,
+    #[serde(default, deserialize_with = "or_default")]
+    pub sub_path_expr: Box<str>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -123,6 +131,38 @@ pub struct Security {
     pub run_as_group: Option<i64>,
     pub run_as_non_root: Option<bool>,
     pub fs_group: Option<i64>,
+    #[serde(deserialize_with = "or_default")]
+    pub supplemental_groups: Capped<i64, MOST_GROUPS>,
+    privileged: Option<bool>,
+    #[serde(deserialize_with = "or_default")]
+    capabilities: Capabilities,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct Capabilities {
+    #[serde(deserialize_with = "or_default")]
+    add: Capped<Box<str>, 64>,
+    #[serde(deserialize_with = "or_default")]
+    drop: Capped<Box<str>, 64>,
+}
+
+impl Security {
+    /// Whether root in this container may use any file, whatever its owner and mode.
+    pub fn lets_root_pass(&self) -> bool {
+        let has = |list: &[Box<str>]| {
+            list.iter().any(|name| matches!(&*name.to_uppercase(), "ALL" | "DAC_OVERRIDE" | "CAP_DAC_OVERRIDE"))
+        };
+        self.privileged == Some(true) || has(&self.capabilities.add) || !has(&self.capabilities.drop)
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Variable {
+    pub name: String,
+    pub value: Option<String>,
+    pub value_from: Option<Value>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -165,7 +205,7 @@ impl Pod {
         Ok(Self {
             name: text::name(if object.name().is_empty() { object.generate_name() } else { object.name() }),
             labels: labels.unwrap_or_default(),
-            annotations: object.annotations(|name| [names::OPT_OUT, names::SKIPPED, names::MIRROR].contains(&name))?,
+            annotations: object.annotations(|name| KEPT.contains(&name))?,
             spec: if too_large.is_some() { Spec::default() } else { spec },
             too_large,
         })
@@ -211,10 +251,17 @@ impl Spec {
     fn excess(&self) -> Option<String> {
         let containers = || self.containers.iter().chain(self.init_containers.iter());
         let mounts: usize = containers().map(|one| one.volume_mounts.len() + one.volume_devices.len()).sum();
+        let all_mounts = containers().flat_map(|container| &container.volume_mounts);
         let counts = [
             ("claims", self.claims().count(), MOST_CLAIMS),
             ("containers", containers().count(), MOST_CONTAINERS),
             ("volumes and mounts", self.volumes.len() + mounts, MOST_ENTRIES),
+            (
+                "subPathExpr mounts",
+                all_mounts.filter(|mount| !mount.sub_path_expr.is_empty()).count(),
+                MOST_EXPRESSIONS,
+            ),
+            ("supplemental groups", self.security_context.supplemental_groups.len(), MOST_GROUPS),
         ];
         let (what, _, most) = counts.into_iter().find(|(_, count, most)| count > most)?;
         Some(format!("it has more than {most} {what}"))
@@ -232,6 +279,12 @@ impl Container {
     /// Velero holds the pod with this container until the volumes' files are back.
     pub fn awaits_restore(&self) -> bool {
         matches!(self.name.as_str(), "restore-wait" | "restic-wait")
+    }
+
+    /// `None` if they are malformed or too many.
+    pub fn variables(&self) -> Option<Vec<Variable>> {
+        let text = self.env.as_deref().map_or("[]", RawValue::get);
+        serde_json::from_str(Some(text).filter(|text| text.len() <= LARGEST_ENVIRONMENT)?).ok()
     }
 
     pub fn writes(&self, volume: &str) -> bool {

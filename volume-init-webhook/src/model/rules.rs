@@ -13,7 +13,7 @@ use serde_json::{Map, Value};
 use super::initializer::INITIALIZER;
 use crate::model::{
     initializer::{self, Matcher, Ownership, Resources, Spec},
-    ownership,
+    ownership::{self, Modes},
     selector::Selector,
 };
 
@@ -41,8 +41,7 @@ pub enum Action {
     },
     Fix {
         ownership: Ownership,
-        directory_mode: Option<u32>,
-        file_mode: Option<u32>,
+        modes: Modes,
     },
     /// The rule names a container that does not exist. Later rules get their turn.
     Dangling(String),
@@ -111,15 +110,15 @@ fn action(spec: &Spec, rule: &initializer::PvcInitializer) -> Result<Action, Str
                 return Err(format!("exclude takes names, and {} is a path", quote(name)));
             }
             ownership.resources.iter().try_for_each(check_resources)?;
-            Ok(Action::Fix {
+            let modes = Modes {
                 directory_mode: mode(
                     "directoryMode",
                     ownership.directory_mode.as_ref(),
                     ownership::parse_directory_mode,
                 )?,
                 file_mode: mode("fileMode", ownership.file_mode.as_ref(), ownership::parse_file_mode)?,
-                ownership: ownership.clone(),
-            })
+            };
+            Ok(Action::Fix { ownership: ownership.clone(), modes })
         }
         _ => Err("give exactly one of ownership and initContainerName".into()),
     }

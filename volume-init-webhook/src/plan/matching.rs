@@ -53,11 +53,11 @@ impl<'a: 'c, 'c> PodVolume<'a, 'c> {
             test("pod", selector, Target { namespace, ..Target::new(&self.pod.name, &self.pod.labels) })?;
         }
         if let Some(selector) = &matcher.namespace {
-            let labels = facts.namespace(namespace).map_err(|lack| lacking("namespace", namespace, lack))?;
+            let labels = &facts.namespace(namespace).map_err(|lack| lacking("namespace", namespace, lack))?.labels;
             test("namespace", selector, Target::new(namespace, labels))?;
         }
         if let Some(selector) = &matcher.workspace {
-            let labels = facts.namespace(namespace).map_err(|lack| lacking("namespace", namespace, lack))?;
+            let labels = &facts.namespace(namespace).map_err(|lack| lacking("namespace", namespace, lack))?.labels;
             let (name, none) = (labels.get(WORKSPACE_LABEL).unwrap_or_default(), Labels::default());
             let labels = if name.is_empty() { Ok(&none) } else { facts.workspace(name) };
             test("workspace", selector, Target::new(name, labels.map_err(|lack| lacking("Workspace", name, lack))?))?;

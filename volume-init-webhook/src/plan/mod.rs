@@ -1,7 +1,10 @@
 //! Decides what each volume of a pod gets. It sees no client and no clock.
 
+mod confinement;
+mod expression;
 mod matching;
 mod ownership;
+mod places;
 mod template;
 #[cfg(test)]
 mod tests;
@@ -17,7 +20,7 @@ use self::write::{ContainerKind, InitContainer};
 use crate::{
     model::{
         claim::Claim,
-        names::{ENFORCE, MIRROR, OPT_OUT},
+        names::{MIRROR, OPT_OUT},
         pod::{Ephemeral, Index, Pod, Use, Volume},
         rules::{Action, Rule},
     },
@@ -26,6 +29,8 @@ use crate::{
 
 /// Where a volume is mounted when it must not cover anything in the image.
 const OWN_ROOT: &str = "/pvkit";
+/// In bytes of JSON, for one pod. etcd takes 1.5 MiB, and a pod that outgrew that would be refused.
+const LARGEST_ADDITION: usize = 512 << 10;
 
 #[derive(Args, Clone, Debug)]
 pub struct Options {
@@ -106,14 +111,20 @@ pub fn decide<'a>(
     }
     let index = &pod.index();
     let mut taken: HashSet<_> = pod.spec.containers.iter().map(|container| container.name.clone()).collect();
-    let mut verdicts = Vec::new();
+    let (mut verdicts, mut added) = (Vec::new(), 0);
     for volume in pod.spec.claims() {
         let mut template = volume.ephemeral.as_ref().map(Ephemeral::claim);
         if let Some(Ok(Claim { class: class @ None, .. })) = &mut template {
             *class = facts.default_class().map(Box::from);
         }
         let pod_volume = PodVolume { pod, index, namespace, volume, template: template.as_ref(), options };
-        let verdict = pod_volume.judge(rules, facts, &taken);
+        let mut verdict = pod_volume.judge(rules, facts, &taken);
+        if let Outcome::Inject(rule, container) = &verdict.outcome {
+            added += container.object().to_string().len();
+            if added > LARGEST_ADDITION {
+                verdict.outcome = Outcome::Skip(rule, "the pod's init containers would be over 512 KiB".into());
+            }
+        }
         if let Outcome::Present(name) | Outcome::Inject(_, InitContainer { name, .. }) = &verdict.outcome {
             taken.insert(name.clone());
         }
@@ -175,24 +186,14 @@ impl<'a: 'c, 'c> PodVolume<'a, 'c> {
 
     fn container(self, rule: &Rule, name: &str, facts: &mut Facts) -> Result<InitContainer, String> {
         self.check_writable(facts)?;
-        let level = match facts.namespace(self.namespace) {
-            Ok(labels) => labels.get(ENFORCE),
-            Err(Lack::Absent) => None,
-            Err(Lack::Unreadable(cause)) => return Err(format!("the namespace cannot be read: {cause}")),
-        };
-        // The API server, too, takes a level that it does not know for the strictest.
-        let restricted = level.map_or(self.options.default_pod_security == Level::Restricted, |level| {
-            !matches!(level, "privileged" | "baseline")
-        });
-        let forbidden =
-            || "its container runs as root, which the namespace's Pod Security level restricted forbids".into();
+        let confinement = self.confinement(facts)?;
         let kind = match &rule.action {
             Action::Template { container, root } => {
                 let (container, is_root) = self.instantiate(container, root)?;
-                if restricted && is_root {
-                    return Err(forbidden());
+                if let Some(why) = confinement.forbids_root().filter(|_| is_root) {
+                    return Err(why);
                 }
-                if restricted && !template::is_confined(&container) {
+                if confinement.is_restricted && !template::is_confined(&container) {
                     return Err(
                         "under Pod Security restricted, its container must drop ALL and forbid privilege escalation"
                             .into(),
@@ -200,12 +201,12 @@ impl<'a: 'c, 'c> PodVolume<'a, 'c> {
                 }
                 ContainerKind::Own(container)
             }
-            Action::Fix { ownership, directory_mode, file_mode } => {
-                let fixer = self.fixer(ownership, *directory_mode, *file_mode)?;
-                if restricted {
-                    return Err(forbidden());
+            Action::Fix { ownership, modes } => {
+                let fixer = self.fixer(ownership, *modes, confinement)?;
+                if let Some(why) = confinement.forbids_root() {
+                    return Err(why);
                 }
-                ContainerKind::Fixer(fixer)
+                ContainerKind::Fixer(Box::new(fixer))
             }
             Action::Dangling(name) => return Err(format!("it has no container {name}")),
         };
@@ -242,9 +243,4 @@ impl<'a: 'c, 'c> PodVolume<'a, 'c> {
             .find_map(|key| self.pod.labels.get(&key).map(|value| (key, value)))
             .filter(|(_, v)| !v.is_empty())
     }
-}
-
-/// kubelet expands `$(NAME)` in arguments and variables, and turns `$$` back into `$`.
-fn literal(text: &str) -> String {
-    text.replace('$', "$$")
 }

@@ -1,117 +1,130 @@
-//! The built-in container: whom the volume should belong to, and how to run the fixer without breaking the pod.
-
-use std::collections::BTreeSet;
+//! The built-in container: what to tell the fixer, and how to run it without breaking the pod.
 
 use clap::ValueEnum;
-use common::values::text::{clean_path, is_within, quote};
+use common::values::text::quote;
 use serde_json::{Value, json};
 
-use super::{OWN_ROOT, PodVolume, literal, write::Fixer};
-use crate::model::{initializer::Ownership, ownership::Recursive, pod::Container, rules::RESOURCES};
+use super::{
+    OWN_ROOT, PodVolume,
+    confinement::Confinement,
+    places::{Places, id},
+    write::Fixer,
+};
+use crate::{
+    fix::serve::{Kind, Role, Users},
+    model::{
+        expansion::literal,
+        initializer::Ownership,
+        ownership::{Modes, Recursive},
+        place::{Place, User},
+        pod::Container,
+        rights::Rights,
+        rules::RESOURCES,
+    },
+};
 
-const MOST_SUB_PATHS: usize = 256;
-
-struct Owner {
-    uid: Option<u32>,
-    gid: Option<u32>,
-    /// The fixer's flag that goes with the source of these numbers.
-    manner: Option<&'static str>,
-}
-
-impl Owner {
-    fn is_root(&self) -> bool {
-        self.uid.unwrap_or(0) == 0 && self.gid.unwrap_or(0) == 0
-    }
+/// Whom a volume is for, in the fixer's flags and in words.
+#[derive(Default)]
+struct Assignment {
+    flags: Vec<String>,
+    /// A line for each place.
+    outlook: Vec<String>,
+    warnings: Vec<String>,
 }
 
 impl PodVolume<'_, '_> {
-    pub(super) fn fixer(
-        self,
-        ownership: &Ownership,
-        directory_mode: Option<u32>,
-        file_mode: Option<u32>,
-    ) -> Result<Fixer, String> {
+    pub(super) fn fixer(self, ownership: &Ownership, modes: Modes, confinement: Confinement) -> Result<Fixer, String> {
         let volume = &self.volume.name;
         // Kubernetes does not mount a volume that nothing uses, and mounting it could fail.
-        let writer = self.writable_mounts().next().ok_or("no container mounts the volume")?.container;
-        let owner = self.owner(writer)?;
+        let writer = self.ranked_mounts().into_iter().find(|used| !used.mount.read_only);
+        let writer = writer.ok_or("no container mounts the volume")?.container;
+        let mut places = self.places()?;
+        let labels = (self.labelled("uid")?, self.labelled("gid")?);
+        let Assignment { flags, outlook, mut warnings } = match labels {
+            (None, None) => self.for_users(&mut places, modes)?,
+            (None | Some(0), None | Some(0)) if modes == Modes::default() => return Err(NO_OWNER.into()),
+            (uid, gid) => for_labels(uid, gid, &places),
+        };
+        warnings.extend(places.unknown.as_ref().map(|why| format!("one place is not prepared: {why}")));
         let image = self.options.fixer_image.as_ref().ok_or("the webhook has no --fixer-image")?;
         let path = format!("{OWN_ROOT}/{volume}");
 
-        let mut args = vec!["fix".to_owned()];
-        args.extend(owner.uid.map(|uid| format!("--uid={uid}")));
-        args.extend(owner.gid.map(|gid| format!("--gid={gid}")));
-        args.extend(owner.manner.map(String::from));
-        args.extend([flag("recursive", &ownership.recursive), flag("on-error", &ownership.on_error)]);
-        args.extend(directory_mode.map(|mode| format!("--directory-mode={mode:04o}")));
-        args.extend(file_mode.map(|mode| format!("--file-mode={mode:04o}")));
+        let mut arguments = [vec!["fix".to_owned()], flags].concat();
+        arguments.extend([flag("recursive", &ownership.recursive), flag("on-error", &ownership.on_error)]);
+        arguments.extend(modes.directory_mode.map(|mode| format!("--directory-mode={mode:04o}")));
+        arguments.extend(modes.file_mode.map(|mode| format!("--file-mode={mode:04o}")));
         match ownership.exclude.as_deref() {
-            Some([]) => args.push("--exclude=".into()),
-            names => args.extend(names.into_iter().flatten().map(|name| format!("--exclude={name}"))),
+            Some([]) => arguments.push("--exclude=".into()),
+            names => arguments.extend(names.into_iter().flatten().map(|name| format!("--exclude={}", literal(name)))),
         }
-        args.extend(self.sub_paths()?);
-        args.extend(["--termination-log=/dev/termination-log".into(), path.clone()]);
+        arguments.extend(["--termination-log=/dev/termination-log".into(), literal(&path)]);
 
-        let sets_modes = directory_mode.or(file_mode).is_some() || owner.manner == Some(GROUP_WRITABLE);
+        let sets_modes = modes != Modes::default() || labels == (None, None);
         // A chown that clears a file's set-id bits counts as a chmod.
-        let meets_files = ownership.recursive != Recursive::Never;
+        let meets_files = ownership.recursive != Recursive::Never || places.iter().any(|place| place.path != ".");
         let capabilities =
             [("CHOWN", true), ("DAC_OVERRIDE", true), ("FOWNER", sets_modes || meets_files), ("FSETID", sets_modes)];
-        let capabilities: Vec<_> =
-            capabilities.into_iter().filter_map(|(name, needed)| needed.then_some(name)).collect();
         Ok(Fixer {
             image: image.clone(),
-            arguments: args.iter().map(|argument| literal(argument)).collect(),
+            arguments,
+            variables: places.expressions.variables(),
             volume: volume.clone(),
             mount_path: path,
-            capabilities,
+            capabilities: capabilities.into_iter().filter_map(|(name, needed)| needed.then_some(name)).collect(),
+            takes_only_defaults: confinement.takes_only_defaults(),
             resources: self.resources(ownership, writer),
+            outlook,
+            warnings,
         })
     }
 
-    fn owner(self, writer: &Container) -> Result<Owner, String> {
-        let labelled = |which| {
-            let Some((key, value)) = self.label(which) else { return Ok(None) };
-            let number = value.parse::<i32>().ok().and_then(|number| u32::try_from(number).ok());
-            number.map(Some).ok_or_else(|| format!("the label {key} is {}, and must be a number", quote(value)))
-        };
-        let id = |number: Option<i64>| u32::try_from(number?).ok();
-        let (own, pod) = (&writer.security_context, &self.pod.spec.security_context);
-        let owner = match (labelled("uid")?, labelled("gid")?, id(pod.fs_group)) {
-            (None, None, Some(gid @ 1..)) => Owner { uid: None, gid: Some(gid), manner: Some(GROUP_WRITABLE) },
-            (None, None, _) => Owner {
-                uid: id(own.run_as_user.or(pod.run_as_user)),
-                gid: id(own.run_as_group.or(pod.run_as_group)),
-                manner: Some("--only-if-root-owned"),
-            },
-            (uid, gid, _) => Owner { uid, gid, manner: None },
-        };
-        if owner.is_root() {
-            return Err("the pod names no owner but root in its uid and gid labels, fsGroup or runAsUser".into());
-        }
-        Ok(owner)
+    fn labelled(self, which: &str) -> Result<Option<u32>, String> {
+        let Some((key, value)) = self.label(which) else { return Ok(None) };
+        let number = id(value.parse().ok());
+        number.map(Some).ok_or_else(|| format!("the label {key} is {}, and must be a number", quote(value)))
     }
 
-    /// kubelet would make a missing subPath folder later, for root, so the fixer makes it first. It must not if
-    /// the pod's own init container can reach that place: that one may be about to put a file there.
-    fn sub_paths(self) -> Result<Vec<String>, String> {
-        let (mut paths, mut reached) = (BTreeSet::new(), BTreeSet::new());
-        for used in self.writable_mounts() {
-            let path = clean_path(&used.mount.sub_path);
-            if used.is_init {
-                reached.insert(path.clone());
-            }
-            paths.insert(path);
-            if paths.len() > MOST_SUB_PATHS {
-                return Err(format!("the pod mounts more than {MOST_SUB_PATHS} subPaths of the volume"));
-            }
+    fn for_users(self, places: &mut Places, modes: Modes) -> Result<Assignment, String> {
+        let (fs_group, has_modes) = (self.fs_group(), modes != Modes::default());
+        // A folder that kubelet makes later gets the top folder's group and mode.
+        let is_left_to_kubelet = places.unknown.is_some() || places.iter().any(|place| !places.may_make(&place));
+        if has_modes || (is_left_to_kubelet && fs_group.is_some()) {
+            places.add("/", Some(User::ANY).filter(|_| is_left_to_kubelet && fs_group.is_some()));
         }
-        paths.remove("/");
-        let argument = |path: &String| {
-            let is_reached = reached.iter().any(|above| above != path && is_within(path, above));
-            format!("--{}sub-path={}", if is_reached { "" } else { "make-" }, &path[1..])
-        };
-        Ok(paths.iter().map(argument).collect())
+        let groups = self.pod.spec.security_context.supplemental_groups.iter();
+        let groups: Vec<_> = groups.filter_map(|gid| id(Some(*gid))).collect();
+        let all: Vec<_> = places.users.iter().copied().collect();
+
+        let mut assignment = Assignment::default();
+        let mut readers = places.users.clone();
+        let mut changes_anything = has_modes;
+        for place in places.iter().filter(|place| has_modes || !place.writers.is_empty()) {
+            let users = Users { writers: &place.writers, all: &all, fs_group, supplemental_groups: &groups, modes };
+            let fresh = Rights { uid: 0, gid: 0, mode: 0o755, acl: None };
+            let served = users.choose(&fresh, Role { kind: Kind::Folder, is_place: true, is_new: false });
+            changes_anything |= served != fresh;
+            let (path, writers) = (quote(&place.path), place.writers_text());
+            assignment.outlook.push(format!("{path} is written by {writers}: if fresh, it becomes {served}"));
+            if let Some(user) = place.writers.iter().find(|user| !users.can_write(**user, &served, Kind::Folder)) {
+                let remedy =
+                    if has_modes { "set fsGroup, and a mode that lets the group write" } else { "set fsGroup" };
+                assignment.warnings.push(format!(
+                    "user {user} may be unable to write {path}, as no change serves {writers}: {remedy}"
+                ));
+            }
+            readers.retain(|user| !place.writers.contains(user));
+            assignment.flags.push(place_flag(&place, places));
+        }
+        if !changes_anything {
+            return Err(places.unknown.clone().unwrap_or_else(|| NO_OWNER.into()));
+        }
+        assignment.flags.extend(readers.iter().map(|user| format!("--reader={user}")));
+        assignment.flags.extend(fs_group.map(|gid| format!("--fs-group={gid}")));
+        if !groups.is_empty() {
+            let groups: Vec<_> = groups.iter().map(u32::to_string).collect();
+            assignment.flags.push(format!("--supplemental-groups={}", groups.join(",")));
+        }
+        Ok(assignment)
     }
 
     /// A copy keeps the pod's QoS class, and passes every quota and LimitRange that the pod passes.
@@ -132,7 +145,22 @@ impl PodVolume<'_, '_> {
     }
 }
 
-const GROUP_WRITABLE: &str = "--group-writable";
+const NO_OWNER: &str = "the pod names no owner but root in its uid and gid labels, fsGroup or runAsUser";
+
+fn for_labels(uid: Option<u32>, gid: Option<u32>, places: &Places) -> Assignment {
+    let ids = [("uid", uid), ("gid", gid)].into_iter().filter_map(|(which, id)| Some((which, id?)));
+    let (mut flags, words): (Vec<_>, Vec<_>) =
+        ids.map(|(which, id)| (format!("--{which}={id}"), format!("{which} {id}"))).unzip();
+    let below_top = || places.iter().filter(|place| place.path != ".");
+    flags.extend(below_top().map(|place| place_flag(&place, places)));
+    let paths = [".".to_owned()].into_iter().chain(below_top().map(|place| place.path));
+    let outlook = paths.map(|path| format!("{} gets {} from the pod's labels", quote(&path), words.join(" and ")));
+    Assignment { flags, outlook: outlook.collect(), warnings: Vec::new() }
+}
+
+fn place_flag(place: &Place, places: &Places) -> String {
+    format!("--{}place={place}", if places.may_make(place) { "" } else { "existing-" })
+}
 
 fn flag(name: &str, value: &impl ValueEnum) -> String {
     format!("--{name}={}", value.to_possible_value().as_ref().map_or("", |value| value.get_name()))

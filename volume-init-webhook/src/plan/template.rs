@@ -3,7 +3,8 @@
 use common::values::text::{clean_path, is_within, quote};
 use serde_json::{Map, Value, json};
 
-use super::{OWN_ROOT, PodVolume, literal};
+use super::{OWN_ROOT, PodVolume};
+use crate::model::expansion::literal;
 
 /// A tenant names the volume, and so chooses the mount point. Over or in these, the tenant's files would run
 /// with the container's rights.

@@ -10,14 +10,36 @@ use crate::model::{
 };
 
 const LONGEST_NOTE: usize = 2048;
+/// The capabilities that container runtimes give root, less the four that the fixer uses.
+const UNUSED_DEFAULTS: [&str; 10] = [
+    "AUDIT_WRITE",
+    "KILL",
+    "MKNOD",
+    "NET_BIND_SERVICE",
+    "NET_RAW",
+    "SETFCAP",
+    "SETGID",
+    "SETPCAP",
+    "SETUID",
+    "SYS_CHROOT",
+];
 
 impl Verdict<'_> {
-    /// Why a rule that would, or might, have applied did not.
+    /// Why a rule that would, or might, have applied did not, or did only in part.
     fn warnings(&self) -> impl Iterator<Item = String> {
         let undecided = self.misses.iter().find(|(_, miss)| matches!(miss, Miss::Lacking(..)));
         let skipped = if let Outcome::Skip(rule, why) = &self.outcome { Some((rule, why.clone())) } else { None };
         let reasons = undecided.map(|(rule, miss)| (rule, miss.to_string())).into_iter().chain(skipped);
-        reasons.map(|(rule, why)| format!("volume {}: skipped {}: {why}", self.volume, rule.name))
+        let in_part = self.fixer().and_then(|fixer| fixer.warnings.first()).cloned();
+        let all = reasons.map(|(rule, why)| format!("skipped {}: {why}", rule.name)).chain(in_part);
+        all.map(|warning| format!("volume {}: {warning}", self.volume))
+    }
+
+    pub fn fixer(&self) -> Option<&Fixer> {
+        match &self.outcome {
+            Outcome::Inject(_, InitContainer { kind: ContainerKind::Fixer(fixer), .. }) => Some(fixer),
+            _ => None,
+        }
     }
 }
 
@@ -29,7 +51,7 @@ pub struct InitContainer {
 
 #[derive(Clone, Debug)]
 pub enum ContainerKind {
-    Fixer(Fixer),
+    Fixer(Box<Fixer>),
     /// An administrator's own. It stays JSON, so that fields newer than our types reach the pod.
     Own(Value),
 }
@@ -40,10 +62,17 @@ pub struct Fixer {
     pub image: String,
     /// As kubelet takes them: it expands `$(NAME)` here.
     pub arguments: Vec<String>,
+    pub variables: Vec<Value>,
     pub volume: String,
     pub mount_path: String,
     pub capabilities: Vec<&'static str>,
+    /// It must make do with the capabilities and the seccomp profile that every container gets.
+    pub takes_only_defaults: bool,
     pub resources: Value,
+    /// What it will do, with a line for each place.
+    pub outlook: Vec<String>,
+    /// What it cannot do.
+    pub warnings: Vec<String>,
 }
 
 #[derive(Debug)]
@@ -105,7 +134,7 @@ impl Write {
 }
 
 impl InitContainer {
-    fn object(&self) -> Value {
+    pub(super) fn object(&self) -> Value {
         let mut object = match &self.kind {
             ContainerKind::Fixer(fixer) => fixer.object(),
             ContainerKind::Own(object) => object.clone(),
@@ -117,7 +146,7 @@ impl InitContainer {
 
 impl Fixer {
     fn object(&self) -> Value {
-        json!({
+        let mut object = json!({
             "image": self.image,
             "imagePullPolicy": "IfNotPresent",
             "args": self.arguments,
@@ -130,6 +159,14 @@ impl Fixer {
                 "capabilities": {"drop": ["ALL"], "add": self.capabilities},
                 "seccompProfile": {"type": "RuntimeDefault"},
             },
-        })
+        });
+        if !self.variables.is_empty() {
+            object["env"] = json!(self.variables);
+        }
+        if self.takes_only_defaults {
+            let only_drop = json!({"capabilities": {"drop": UNUSED_DEFAULTS, "add": null}, "seccompProfile": null});
+            json_patch::merge(&mut object["securityContext"], &only_drop);
+        }
+        object
     }
 }

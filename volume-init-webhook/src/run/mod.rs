@@ -22,6 +22,7 @@ use crate::{
     model::{
         claim::{CLASS, Claim, Class},
         initializer::INITIALIZER,
+        namespace::Namespace,
         rules::Rules,
     },
     plan::Options,
@@ -58,7 +59,7 @@ pub fn spawn(cluster: &Cluster, options: Options) -> Arc<Controller> {
     );
     Watch::new(Query::all(CLASS), |object| Class::read(object).map(Some))
         .spawn(cluster, move |update| drop(lock(&classes.state).classes.apply(update)));
-    Watch::new(Query::metadata(NAMESPACE), |object| object.labels().map(Some))
+    Watch::new(Query::metadata(NAMESPACE), |object| Namespace::read(object).map(Some))
         .spawn(cluster, move |update| drop(lock(&namespaces.state).namespaces.apply(update)));
     Watch::new(Query::metadata(WORKSPACE), |object| object.labels().map(Some))
         .if_installed()

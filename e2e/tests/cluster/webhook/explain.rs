@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::namespace;
 
-fn explain(arguments: &[&str], documents: &[Value]) -> Result<String, String> {
+pub(super) fn explain(arguments: &[&str], documents: &[Value]) -> Result<String, String> {
     let input: Vec<_> = documents.iter().map(|document| common::values::yaml::write(document).unwrap()).collect();
     let input = format!("\u{feff}{}", input.join("---\n").replace('\n', "\r\n"));
     tools::output(
@@ -42,6 +42,7 @@ fn without_a_cluster_it_explains_a_stateful_set_from_the_files() {
         "StatefulSet default/db
   volume data
     local-path-ownership/local-path matches: adds the init container ownership-vol-data
+      \".\" is written by 1001: if fresh, it becomes 1001:1001 with mode 2775
   volume logs
     local-path-ownership/local-path does not match: storageClass.fieldSelector provisioner In [\"rancher.io/local-path\"] fails: it is \"other\"
     no rule applies

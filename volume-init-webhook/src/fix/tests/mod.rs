@@ -1,5 +1,7 @@
 //! The fixer on real folders. Modes show where it went, since anybody may change those. Only root can give
-//! files away or mount, so the node test covers that.
+//! files away or mount, so the webhook's own tests on a cluster cover that.
+
+mod serving;
 
 use std::{
     fs,
@@ -13,6 +15,7 @@ use rustix::fs::{CWD, RenameFlags, mkdirat, openat, renameat_with};
 use tempfile::TempDir;
 
 use super::*;
+use crate::model::rights::Rights;
 
 #[derive(Parser)]
 struct Line {
@@ -79,8 +82,7 @@ fn a_tree_that_is_right_gets_no_write() {
 
 #[test]
 fn a_volume_that_another_workload_has_is_taken() {
-    let mut top = Entry::of(fs::File::open("/").unwrap()).unwrap();
-    let goal = Line::parse_from(["fix", "/", "--uid=1", "--gid=1"]).arguments.goal;
+    let goal = Line::parse_from(["fix", "/", "--uid=1", "--gid=1"]).arguments.owner;
     for (uid, gid, mode, taken) in [
         (0, 0, 0o777, false),
         (1, 1, 0o755, false),
@@ -89,7 +91,7 @@ fn a_volume_that_another_workload_has_is_taken() {
         (1, 2, 0o2775, true),
         (0, 2, 0o755, false),
     ] {
-        (top.uid, top.gid, top.mode) = (uid, gid, mode);
+        let top = Rights { uid, gid, mode, acl: None };
         assert_eq!(goal.is_taken(&top), taken, "{uid}:{gid} {mode:o}");
     }
 }

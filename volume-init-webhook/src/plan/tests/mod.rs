@@ -1,5 +1,7 @@
 //! The decisions as tables. Objects are JSON, changed by merge patches.
 
+mod ownership;
+
 use common::cluster::{
     kind::{CLAIM, NAMESPACE},
     object,
@@ -9,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::{
-    model::{claim::CLASS, rules::Rules},
+    model::{claim::CLASS, names::ENFORCE, rules::Rules},
     state::{Fetched, State, WORKSPACE},
 };
 
@@ -21,7 +23,8 @@ const GID: &str = "volume.storage.kubesphere.io/gid";
 struct Scene(Value);
 
 impl Scene {
-    /// `app` is the pod's first container, `matcher` and `rule` the Initializer's first, `own` its container.
+    /// `app` is the pod's container, with any `helper` before it. `matcher` and `rule` are the Initializer's first,
+    /// and `own` is its container.
     fn new(change: &Value) -> Self {
         let mut scene = json!({
             "pod": {
@@ -38,7 +41,7 @@ impl Scene {
             "own": {"name": "seed", "image": "i"},
         });
         json_patch::merge(&mut scene, change);
-        scene["pod"]["spec"]["containers"] = json!([scene["app"]]);
+        scene["pod"]["spec"]["containers"] = scene.get("helper").into_iter().chain([&scene["app"]]).cloned().collect();
         Self(scene)
     }
 
@@ -207,61 +210,6 @@ fn a_pod_that_opts_out_or_matches_nothing_gets_no_patch() {
     for scene in [annotated(OPT_OUT), annotated(MIRROR), never].iter().map(Scene::new) {
         assert_eq!(scene.admit(), (scene.0["pod"].clone(), String::new(), vec![]));
     }
-}
-
-#[test]
-fn the_owner_comes_from_labels_then_fs_group_then_the_first_writer() {
-    let mut writer = security(&json!({"fsGroup": null, "runAsUser": 1, "runAsGroup": 2}));
-    writer["app"] = json!({"securityContext": {"runAsUser": 3}});
-    writer["pod"]["spec"]["initContainers"] =
-        json!([{"name": "i", "volumeMounts": [{"name": "data"}], "securityContext": {"runAsUser": 0}}]);
-    for (change, start) in [
-        (labelled(&json!({UID: "1", GID: "2", format!("data.{GID}"): "3"})), "fix --uid=1 --gid=3 --rec"),
-        (labelled(&json!({UID: "1", GID: "2", format!("data.{UID}"): ""})), "fix --gid=2 --rec"),
-        (security(&json!({"runAsUser": 1})), "fix --gid=5 --group-writable --rec"),
-        (writer, "fix --uid=3 --gid=2 --only-if-root-owned --rec"),
-    ] {
-        let arguments = Scene::new(&change).arguments();
-        assert!(arguments.starts_with(start), "{arguments}");
-    }
-}
-
-#[test]
-fn the_fixer_accepts_its_arguments_and_a_tenants_text_stays_text() {
-    use clap::Parser;
-    let ownership = json!({"recursive": "OnRootMismatch", "directoryMode": "2775", "fileMode": 0o644, "exclude": ["-x"], "onError": "Fail"});
-    let mounts =
-        json!([{"name": "data", "subPath": "$(HOME)/a/"}, {"name": "data", "subPath": "ro", "readOnly": true}]);
-    let scene = Scene::new(&json!({"rule": {"ownership": ownership}, "app": {"volumeMounts": mounts}}));
-    assert_eq!(
-        scene.arguments(),
-        "fix --gid=5 --group-writable --recursive=on-root-mismatch --on-error=fail --directory-mode=2775 --file-mode=0644 \
-         --exclude=-x --make-sub-path=$$(HOME)/a --termination-log=/dev/termination-log /pvkit/data"
-    );
-    crate::Settings::try_parse_from(format!("webhook {}", scene.arguments()).split(' ')).unwrap();
-
-    let mut filled = spec(json!({"initContainers": [{"name": "copy", "volumeMounts": [{"name": "data"}]}]}));
-    filled["app"] = json!({"volumeMounts": [{"name": "data", "subPath": "config.yaml"}]});
-    assert!(Scene::new(&filled).arguments().contains(" --sub-path=config.yaml "));
-}
-
-#[test]
-fn the_fixer_copies_resources_and_takes_only_the_capabilities_it_needs() {
-    let app = json!({"resources": {"limits": {"cpu": "1", "example.com/gpu": "1"}, "requests": {"memory": "1Gi"}}});
-    let (copy, own) = (json!({"limits": {"cpu": "1"}, "requests": {"memory": "1Gi"}}), json!({"limits": {"cpu": "2"}}));
-    let rule = json!({"ownership": {"resources": own}});
-    assert_eq!(Scene::new(&json!({"app": app})).container()["resources"], copy);
-    assert_eq!(
-        Scene::new(&json!({"app": app, "rule": rule})).container()["resources"],
-        json!({"limits": {"cpu": "2"}, "requests": {"memory": "1Gi"}})
-    );
-    assert_eq!(
-        Scene::new(&json!({"app": app, "rule": rule, "pod": {"spec": {"resources": copy}}})).container()["resources"],
-        copy
-    );
-    let added = |change| Scene::new(&change).container()["securityContext"]["capabilities"]["add"].take();
-    assert_eq!(added(labelled(&json!({UID: "1"}))), json!(["CHOWN", "DAC_OVERRIDE"]));
-    assert_eq!(added(json!({})), json!(["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID"]));
 }
 
 #[test]

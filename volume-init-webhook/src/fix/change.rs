@@ -1,0 +1,111 @@
+//! The calls that take one entry from the rights it has to those it should have.
+
+use std::{ffi::CStr, os::fd::OwnedFd};
+
+use rustix::{
+    fs::{self, AtFlags, Gid, Mode, Uid, XattrFlags},
+    io::{self, Errno},
+};
+
+use super::{
+    entry::{self, Entry},
+    goal::Goal,
+    report::{Report, Step},
+    serve::Role,
+};
+use crate::model::{acl, rights::Rights};
+
+const SET_ID_BITS: u32 = 0o6000;
+
+pub struct Change<'a> {
+    folder: &'a OwnedFd,
+    name: &'a CStr,
+    entry: Entry,
+    pub now: Rights,
+    pub wanted: Rights,
+}
+
+impl<'a> Change<'a> {
+    pub fn new(goal: &Goal, folder: &'a OwnedFd, name: &'a CStr, entry: Entry, role: Role) -> Self {
+        let mut now = entry.rights();
+        if goal.depends_on_acl(&now) {
+            now.acl = entry::read_acl(folder, name);
+        }
+        Self { folder, name, entry, wanted: goal.choose(&now, role), now }
+    }
+
+    pub fn is_needed(&self) -> bool {
+        self.wanted != self.now
+    }
+
+    fn changes_owner(&self) -> bool {
+        (self.wanted.uid, self.wanted.gid) != (self.now.uid, self.now.gid)
+    }
+
+    fn changes_mode(&self) -> bool {
+        (self.wanted.mode, &self.wanted.acl) != (self.now.mode, &self.now.acl)
+    }
+
+    /// Does the part that still leaves the entry looking fresh, and so as work for the next run.
+    pub fn begin(mut self, report: &Report) {
+        if self.now.is_roots() && self.changes_owner() {
+            (self.wanted.uid, self.wanted.gid) = (0, 0);
+            self.make(report);
+        }
+    }
+
+    /// A step that is refused does not keep the other from being tried.
+    pub fn make(&self, report: &Report) {
+        if !self.is_needed() {
+            return;
+        }
+        let note = |step, result| report.note(self.folder, self.name, step, result);
+        let is_changed = if self.changes_mode() {
+            // chmod by name follows symlinks, so the entry is pinned first.
+            match entry::pin(self.folder, self.name) {
+                Ok((pinned, entry)) if self.is_about(&entry) => {
+                    let chmod = || note(Step::Chmod, self.chmod(&pinned));
+                    let chown = || self.changes_owner() && note(Step::Chown, self.chown(&pinned, c""));
+                    // A run that is cut short must leave work that the next one sees. What is root's stays fresh
+                    // until its owner changes. Elsewhere, new bits must not reach the old group.
+                    let steps = if self.now.is_roots() { [chmod(), chown()] } else { [chown(), chmod()] };
+                    steps.contains(&true)
+                }
+                other => note(Step::Open, other.and(Err(Errno::NOENT))),
+            }
+        } else {
+            note(Step::Chown, self.chown(self.folder, self.name))
+        };
+        if is_changed {
+            report.count_change();
+        }
+    }
+
+    /// Another file may have taken the name since the decision.
+    fn is_about(&self, entry: &Entry) -> bool {
+        (entry.inode, entry.kind) == (self.entry.inode, self.entry.kind)
+    }
+
+    fn chown(&self, folder: &OwnedFd, name: &CStr) -> io::Result<()> {
+        let uid = Some(self.wanted.uid).filter(|uid| *uid != self.now.uid).map(Uid::from_raw);
+        let gid = Some(self.wanted.gid).filter(|gid| *gid != self.now.gid).map(Gid::from_raw);
+        let flags = if name.is_empty() { AtFlags::EMPTY_PATH } else { AtFlags::SYMLINK_NOFOLLOW };
+        fs::chownat(folder, name, uid, gid, flags)
+    }
+
+    fn chmod(&self, pinned: &OwnedFd) -> io::Result<()> {
+        // chown clears a file's set-id bits, and they must not come back for the new owner.
+        let cleared = if self.changes_owner() && !self.entry.is_folder() { SET_ID_BITS } else { 0 };
+        let path = entry::proc_path(pinned);
+        let set_acl = match &self.wanted.acl {
+            Some(acl) if self.wanted.acl != self.now.acl => {
+                fs::setxattr(&path, acl::ATTRIBUTE, &acl.to_bytes(), XattrFlags::REPLACE)
+            }
+            _ => Ok(()),
+        };
+        // The descriptor is open, so if its name is missing, /proc is. That must not pass for a vanished file.
+        set_acl
+            .and_then(|()| fs::chmod(&path, Mode::from_raw_mode(self.wanted.mode & !cleared)))
+            .map_err(|errno| if errno == Errno::NOENT { Errno::NOSYS } else { errno })
+    }
+}

@@ -1,0 +1,22 @@
+//! A namespace, trimmed to what decisions read.
+
+use common::{
+    cluster::object::{Object, Unreadable},
+    values::labels::Labels,
+};
+
+use super::names::UID_RANGE;
+
+#[derive(Debug)]
+pub struct Namespace {
+    pub labels: Labels,
+    /// Whether OpenShift's security context constraints (SCCs) judge its pods.
+    pub has_sccs: bool,
+}
+
+impl Namespace {
+    pub fn read(object: &Object) -> Result<Self, Unreadable> {
+        let annotations = object.annotations(|name| name == UID_RANGE)?;
+        Ok(Self { labels: object.labels()?, has_sccs: annotations.get(UID_RANGE).is_some() })
+    }
+}

@@ -1,0 +1,158 @@
+//! What the built-in container is told.
+
+use super::*;
+
+/// A pod without `fsGroup`.
+fn plain(context: Value, mut change: Value) -> Scene {
+    change["pod"]["spec"]["securityContext"] = context;
+    change["pod"]["spec"]["securityContext"]["fsGroup"] = change["pod"]["spec"]["securityContext"]["fsGroup"].take();
+    Scene::new(&change)
+}
+
+fn writer(name: &str, context: Value) -> Value {
+    let mut container = json!({"name": name, "volumeMounts": [{"name": "data"}]});
+    container["securityContext"] = context;
+    container
+}
+
+fn users(scene: &Scene) -> String {
+    scene.arguments().trim_start_matches("fix ").split(" --recursive").next().unwrap().to_owned()
+}
+
+#[test]
+fn labels_outrank_the_pod() {
+    for (labels, expected) in [
+        (json!({UID: "1", GID: "2", format!("data.{GID}"): "3"}), "--uid=1 --gid=3"),
+        (json!({UID: "1", GID: "2", format!("data.{UID}"): ""}), "--gid=2"),
+    ] {
+        assert_eq!(users(&Scene::new(&labelled(&labels))), expected);
+    }
+}
+
+#[test]
+fn the_application_comes_first_among_the_writers_wherever_the_pod_lists_it() {
+    let as_user = |uid: u32| json!({"runAsUser": uid});
+    let default = json!({"metadata": {"annotations": {"kubectl.kubernetes.io/default-container": "app"}}});
+    let powerless = json!({"runAsUser": 0, "capabilities": {"drop": ["all"]}});
+    let reader =
+        json!({"name": "r", "securityContext": as_user(9), "volumeMounts": [{"name": "data", "readOnly": true}]});
+    let with_init = json!({"spec": {"initContainers": [writer("i", as_user(2))]}});
+    for (context, change, expected) in [
+        (
+            json!({}),
+            json!({"helper": writer("wait", json!({})), "app": writer("main", as_user(1))}),
+            "1=. --reader=any",
+        ),
+        (json!({}), json!({"helper": writer("wait", as_user(2)), "app": writer("main", as_user(1))}), "1,2=."),
+        (
+            json!({}),
+            json!({"helper": writer("h", as_user(2)), "app": writer("app", as_user(1)), "pod": default}),
+            "1,2=.",
+        ),
+        (as_user(1), json!({"helper": writer("proxy", as_user(2))}), "1,2=."),
+        (as_user(1), json!({"pod": with_init}), "1,2=."),
+        (as_user(1), json!({"helper": writer("root", as_user(0))}), "1=."),
+        (as_user(1), json!({"helper": writer("root", powerless)}), "1,0:0=."),
+        (as_user(1), json!({"helper": reader}), "1=. --reader=9"),
+        (json!({"fsGroup": 0}), json!({}), "any=. --fs-group=0"),
+        (json!({"runAsNonRoot": true, "supplementalGroups": [7, 8]}), json!({}), "any=. --supplemental-groups=7,8"),
+    ] {
+        assert_eq!(users(&plain(context, change.clone())), format!("--place={expected}"), "{change}");
+    }
+    assert!(plain(json!({"supplementalGroups": [44]}), json!({})).container().is_null(), "it may start as root");
+}
+
+#[test]
+fn where_no_change_serves_every_writer_the_pod_is_told_the_remedy() {
+    let two = json!({"helper": writer("proxy", json!({"runAsUser": 2}))});
+    let (pod, warning, _) = plain(json!({"runAsUser": 1}), two.clone()).admit();
+    assert_eq!(warning, "volume data: user 2 may be unable to write \".\", as no change serves 1,2: set fsGroup");
+    assert_eq!(pod["metadata"]["annotations"]["pvkit.dev/volume-init-skipped"], warning);
+    assert!(pod["spec"]["initContainers"][0].is_object());
+    assert_eq!(plain(json!({"runAsUser": 1, "fsGroup": 5}), two).admit().1, "");
+}
+
+#[test]
+fn an_expression_is_followed_with_no_variable_that_the_tenant_names() {
+    let pod_name = json!({"fieldRef": {"fieldPath": "metadata.name"}});
+    let mut env = vec![
+        json!({"name": "LD_PRELOAD", "valueFrom": pod_name}),
+        json!({"name": "LOGS", "value": "logs-$$(X)/$(LD_PRELOAD)"}),
+        json!({"name": "UP", "value": ".."}),
+        json!({"name": "MAYBE", "valueFrom": {"configMapKeyRef": {"name": "a", "key": "b", "optional": true}}}),
+        json!({"name": "BOMB", "value": ""}),
+    ];
+    env.extend(vec![json!({"name": "BOMB", "value": "$(BOMB)$(BOMB)"}); 60]);
+    let scene = |expression: &str| {
+        let app = json!({"env": env, "volumeMounts": [{"name": "data", "subPathExpr": expression}]});
+        plain(json!({"runAsUser": 1}), json!({"app": app}))
+    };
+    assert_eq!(users(&scene("a/$(LOGS)")), "--place=1=a/logs-$$(X)/$(PLACE_0)");
+    assert_eq!(scene("$(LOGS)").container()["env"], json!([{"name": "PLACE_0", "valueFrom": pod_name}]));
+    for (expression, why) in
+        [("$(UP)/a", "leads out"), ("$(OTHER)", "has no \"OTHER\""), ("$(MAYBE)", "optional"), ("$(BOMB)", "too long")]
+    {
+        let (pod, warning, _) = scene(expression).admit();
+        assert!(warning.contains(why) && pod["spec"]["initContainers"].is_null(), "{warning}");
+    }
+}
+
+#[test]
+fn on_openshift_the_pods_scc_decides_whether_root_is_injected() {
+    let scene = |scc: &str, uid: u32| {
+        let namespace = json!({"metadata": {"annotations": {"openshift.io/sa.scc.uid-range": "1000660000/10000"}}});
+        let pod = json!({"metadata": {"annotations": {"openshift.io/scc": scc}}});
+        Scene::new(&json!({"namespace": namespace, "pod": pod, "app": {"securityContext": {"runAsUser": uid}}}))
+    };
+    for scc in ["restricted-v2", "nonroot-v2", "hostnetwork-v2", "our-own"] {
+        let (pod, warning, _) = scene(scc, 1_000_660_000).admit();
+        assert!(
+            warning.contains(&format!("SCC {scc} forbids")) && pod["spec"]["initContainers"].is_null(),
+            "{warning}"
+        );
+    }
+    for (scc, uid, may_add) in [("anyuid", 999, false), ("our-own", 0, false), ("privileged", 999, true)] {
+        let security = scene(scc, uid).container()["securityContext"].take();
+        assert_eq!((&security["runAsUser"], security["capabilities"]["add"].is_array()), (&json!(0), may_add), "{scc}");
+    }
+    let exported = json!({"pod": {"metadata": {"annotations": {"openshift.io/scc": "restricted-v2"}}}});
+    assert!(Scene::new(&exported).container().is_object(), "the namespace is not OpenShift's");
+}
+
+#[test]
+fn the_fixer_accepts_its_arguments_and_a_tenants_text_stays_text() {
+    use clap::Parser;
+    let ownership = json!({"recursive": "OnRootMismatch", "directoryMode": "2775", "fileMode": 0o644, "exclude": ["-x"], "onError": "Fail"});
+    let mounts =
+        json!([{"name": "data", "subPath": "$(HOME)/a/"}, {"name": "data", "subPath": "ro", "readOnly": true}]);
+    let scene = Scene::new(&json!({"rule": {"ownership": ownership}, "app": {"volumeMounts": mounts}}));
+    assert_eq!(
+        scene.arguments(),
+        "fix --place=root=. --place=any=$$(HOME)/a --fs-group=5 --recursive=on-root-mismatch --on-error=fail --directory-mode=2775 --file-mode=0644 \
+         --exclude=-x --termination-log=/dev/termination-log /pvkit/data"
+    );
+    crate::Settings::try_parse_from(format!("webhook {}", scene.arguments()).split(' ')).unwrap();
+
+    let mut filled = spec(json!({"initContainers": [{"name": "copy", "volumeMounts": [{"name": "data"}]}]}));
+    filled["app"] = json!({"volumeMounts": [{"name": "data", "subPath": "config.yaml"}]});
+    assert!(Scene::new(&filled).arguments().contains(" --existing-place=any=config.yaml "));
+}
+
+#[test]
+fn the_fixer_copies_resources_and_takes_only_the_capabilities_it_needs() {
+    let app = json!({"resources": {"limits": {"cpu": "1", "example.com/gpu": "1"}, "requests": {"memory": "1Gi"}}});
+    let (copy, own) = (json!({"limits": {"cpu": "1"}, "requests": {"memory": "1Gi"}}), json!({"limits": {"cpu": "2"}}));
+    let rule = json!({"ownership": {"resources": own}});
+    assert_eq!(Scene::new(&json!({"app": app})).container()["resources"], copy);
+    assert_eq!(
+        Scene::new(&json!({"app": app, "rule": rule})).container()["resources"],
+        json!({"limits": {"cpu": "2"}, "requests": {"memory": "1Gi"}})
+    );
+    assert_eq!(
+        Scene::new(&json!({"app": app, "rule": rule, "pod": {"spec": {"resources": copy}}})).container()["resources"],
+        copy
+    );
+    let added = |change| Scene::new(&change).container()["securityContext"]["capabilities"]["add"].take();
+    assert_eq!(added(labelled(&json!({UID: "1"}))), json!(["CHOWN", "DAC_OVERRIDE"]));
+    assert_eq!(added(json!({})), json!(["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID"]));
+}
