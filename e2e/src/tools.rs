@@ -15,6 +15,7 @@ use serde_json::Value;
 const PINNED: &str = "1.34.3";
 const PROGRAMS: [&str; 6] =
     ["etcd", "etcdctl", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"];
+const PACKAGES: [&str; 1] = ["postgresql=17"];
 
 pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
@@ -67,30 +68,37 @@ fn install() -> Result<Option<PathBuf>, String> {
     {
         return Ok(None);
     }
+    let packages = [format!("kubernetes-server={version}"), format!("kubernetes-client={version}"), "etcd=3.4".into()];
+    let hint = |cause| format!("{cause}, or put {} (v{version}) on PATH", PROGRAMS.join(", "));
+    Ok(Some(environment(&format!("kubernetes-{version}"), &packages).map_err(hint)?.join("bin")))
+}
+
+/// The folder that a package of conda-forge is installed in, with its programs in `bin`.
+pub fn package(name: &str) -> PathBuf {
+    let pinned = PACKAGES.iter().find(|pinned| pinned.split('=').next() == Some(name)).expect("no such package");
+    environment(&pinned.replace('=', "-"), &[(*pinned).to_owned()]).unwrap_or_else(|cause| panic!("{cause}"))
+}
+
+fn environment(name: &str, packages: &[String]) -> Result<PathBuf, String> {
     let (cache, _lock) = cache()?;
-    let prefix = cache.join(format!("kubernetes-{version}"));
+    let prefix = cache.join(name);
     let complete = prefix.join("complete");
-    if !complete.exists() {
-        let installers = env::var_os("MAMBA_EXE").map(PathBuf::from).into_iter();
-        let mut installers = installers.chain(["micromamba", "mamba", "conda"].into_iter().filter_map(on_path));
-        let installer = installers.next().ok_or_else(|| {
-            format!("install micromamba, mamba or conda, or put {} (v{version}) on PATH", PROGRAMS.join(", "))
-        })?;
-        progress(&format!("Installing Kubernetes {version} from conda-forge into {}", prefix.display()));
-        let _ = fs::remove_dir_all(&prefix);
-        let mut create = Command::new(&installer);
-        create.args(["create", "--yes", "--override-channels", "--channel=conda-forge", "--prefix"]).arg(&prefix);
-        create.args([
-            format!("kubernetes-server={version}"),
-            format!("kubernetes-client={version}"),
-            "etcd=3.4".into(),
-        ]);
-        if !create.stdin(Stdio::null()).stdout(std::io::stderr()).status().is_ok_and(|status| status.success()) {
-            return Err(format!("{} could not install Kubernetes {version}: see its messages", installer.display()));
-        }
-        fs::write(complete, "").map_err(|error| error.to_string())?;
+    if complete.exists() {
+        return Ok(prefix);
     }
-    Ok(Some(prefix.join("bin")))
+    let installers = env::var_os("MAMBA_EXE").map(PathBuf::from).into_iter();
+    let mut installers = installers.chain(["micromamba", "mamba", "conda"].into_iter().filter_map(on_path));
+    let installer = installers.next().ok_or("install micromamba, mamba or conda")?;
+    progress(&format!("Installing {name} from conda-forge into {}", prefix.display()));
+    let _ = fs::remove_dir_all(&prefix);
+    let mut create = Command::new(&installer);
+    create.args(["create", "--yes", "--override-channels", "--channel=conda-forge", "--prefix"]).arg(&prefix);
+    create.args(packages).stdin(Stdio::null()).stdout(std::io::stderr());
+    if !create.status().is_ok_and(|status| status.success()) {
+        return Err(format!("{} could not install {name}: see its messages", installer.display()));
+    }
+    fs::write(complete, "").map_err(|error| error.to_string())?;
+    Ok(prefix)
 }
 
 /// A service's binary, built from the present source, in the profile of the running program.

@@ -63,6 +63,15 @@ fn message(status: &Value) -> String {
     text(&status["state"]["terminated"]["message"]).trim().to_owned()
 }
 
+/// Makes the data directory unless it exists, and asks a question.
+const POSTGRESQL: &str = "test -e /data/PG_VERSION || initdb --no-sync --pgdata /data >/dev/null 2>&1; \
+                          echo 'select 6 * 7' | postgres --single -F -D /data postgres";
+
+fn postgresql(mut pod: Value) -> Value {
+    pod["spec"]["containers"][0]["image"] = "localhost/postgresql:test".into();
+    pod.with(json!({"spec": {"securityContext": {"runAsUser": 999, "fsGroup": 999}}}))
+}
+
 pub fn on_nfs_node(pod: Value) -> Value {
     pod.with(json!({"spec": {"nodeSelector": {"kubernetes.io/hostname": "vm"}, "tolerations": [{"key": "vm", "operator": "Exists"}]}}))
 }
@@ -95,11 +104,11 @@ fn t1_fs_group_works_on_a_host_path_claim_only_with_the_webhook() {
     deploy(WEBHOOK, &["high-availability"]);
     cluster().create(&example("local-path-ownership"));
     cluster().wait_for_injection(&pod("default/with", "data"));
-    assert_eq!(run(pod("default/with", "data"), script).1, "0:1001 2775\nwrote");
+    assert_eq!(run(pod("default/with", "data"), script).1, "1001:1001 2775\nwrote");
 
     host_path_claim(&claim("default/fresh", "local-path"));
     for (claim, security, expected) in [
-        ("data", json!({"runAsNonRoot": true}), "0:1001 2775\nwrote"),
+        ("data", json!({"runAsNonRoot": true}), "1001:1001 2775\nwrote"),
         ("fresh", json!({"fsGroup": null, "runAsGroup": 7}), "1001:7 755\nwrote"),
         ("fresh", json!({"fsGroup": null, "runAsUser": 2002}), "1001:7 755\ntouch: /data/file: Permission denied"),
     ] {
@@ -107,6 +116,15 @@ fn t1_fs_group_works_on_a_host_path_claim_only_with_the_webhook() {
         pod["spec"]["containers"][0]["volumeMounts"][0]["subPath"] = "new/$(folder)".into();
         assert_eq!(run(pod, script).1, expected);
     }
+
+    let mut expanding = pod("default/expanding", "fresh").with(json!({"spec": {"securityContext": {"fsGroup": null}}}));
+    let app = &mut expanding["spec"]["containers"][0];
+    app["volumeMounts"][0]["subPathExpr"] = "$(POD_NAME)".into();
+    app["env"] = json!([{"name": "POD_NAME", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}]);
+    assert_eq!(run(expanding, script).1, "1001:0 755\nwrote");
+
+    host_path_claim(&claim("default/database", "local-path"));
+    assert!(run(postgresql(pod("default/database", "database")), POSTGRESQL).1.contains("42"));
 
     let mut own = example("own-container");
     own["spec"]["initContainers"][0]["image"] = "localhost/busybox:test".into();

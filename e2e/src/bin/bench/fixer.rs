@@ -48,6 +48,17 @@ pub fn run() {
     ratio("Fixer on 100,000 files", "ms", median(baseline), median(ours), 1.0 / 1.2);
     let (baseline, ours) = (0..15).map(|_| (chown(2), fix(2))).unzip();
     ratio("Fixer on 100,000 files that are right", "ms", median(baseline), median(ours), 1.0 / 3.0);
+    let serve = || time(Command::new(&fixer).args(["fix", "--recursive=always", "--place=2=.", "--fs-group=2"]));
+    let (baseline, ours) = (0..15).map(|_| (chown(0), serve())).unzip();
+    ratio(
+        "Fixer on 100,000 fresh files, for `fsGroup`, against `chown -R` alone",
+        "ms",
+        median(baseline),
+        median(ours),
+        4.0,
+    );
+    let (baseline, ours) = (0..15).map(|_| (chown(2), serve())).unzip();
+    ratio("The same, once the pod's user owns them", "ms", median(baseline), median(ours), 1.0 / 3.0);
     let (floor, ours) = (0..15).map(|_| (only_look(&folders), fix(2))).unzip();
     let (floor, ours) = (median(floor), median(ours));
     println!("| The same, against a bare loop of `statx` | {floor:.2} ms | {ours:.2} ms | {:.2} | | |", ours / floor);

@@ -106,3 +106,16 @@ fn volumes_that_cannot_be_fixed_are_skipped_with_the_reason() {
     cluster.create(&claim("kube-system/data", "local-path"));
     assert!(init_containers(&cluster.dry_run(&pod("kube-system/app", "data")).unwrap()).is_empty());
 }
+
+#[test]
+fn on_openshift_a_pod_gets_no_container_that_its_scc_would_reject() {
+    let cluster = &shared().0;
+    let range = json!({"openshift.io/sa.scc.uid-range": "1000660000/10000"});
+    cluster
+        .create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "shift", "annotations": range}}));
+    cluster.create(&claim("shift/data", "local-path"));
+    let under = |scc| pod("shift/app", "data").with(json!({"metadata": {"annotations": {"openshift.io/scc": scc}}}));
+    cluster.wait_for_injection(&under("anyuid"));
+    let created = cluster.dry_run(&under("restricted-v2")).unwrap();
+    assert!(init_containers(&created).is_empty() && skipped(&created).contains("SCC restricted-v2"), "{created:#}");
+}

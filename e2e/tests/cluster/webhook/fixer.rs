@@ -1,6 +1,7 @@
 use std::{fs, process::Command};
 
 use e2e::{WEBHOOK, tools};
+use rustix::process::{Pid, Signal, kill_process};
 
 #[test]
 fn a_failure_names_its_cause_and_only_continue_hides_it_from_the_exit_status() {
@@ -15,4 +16,21 @@ fn a_failure_names_its_cause_and_only_continue_hides_it_from_the_exit_status() {
     fs::remove_file(folder.path().join("message")).unwrap();
     fix(&["--on-error", "continue"]).unwrap();
     assert!(fs::read_to_string(folder.path().join("message")).unwrap().contains("Give a folder that exists"));
+}
+
+#[test]
+fn as_the_first_process_of_a_container_it_ends_on_sigterm() {
+    if !super::disk::is_root() {
+        return;
+    }
+    // Opening a pipe that nobody reads stands in for a long walk.
+    let sandbox = e2e::process::Sandbox::default();
+    tools::output(Command::new("mkfifo").arg(sandbox.folder.join("pipe")), "").unwrap();
+    let fixer = tools::binary(WEBHOOK);
+    let words = ["--pid", "--fork", fixer.to_str().unwrap(), "fix", "--uid=0", "--termination-log=pipe", "."];
+    let mut parent = sandbox.spawn("/usr/bin/unshare".as_ref(), &words.map(String::from), &[]);
+    e2e::until("the fixer to run", || parent.log(), |log| log.contains("checked"));
+    let child = fs::read_to_string(format!("/proc/{0}/task/{0}/children", parent.pid().as_raw_pid())).unwrap();
+    kill_process(Pid::from_raw(child.trim().parse().unwrap()).unwrap(), Signal::TERM).unwrap();
+    assert_eq!(parent.wait().code(), Some(143));
 }

@@ -1,6 +1,8 @@
 //! volume-init-webhook, called by the API server through its shipped configuration.
 
 mod admissible;
+mod applications;
+mod disk;
 mod explain;
 mod fixer;
 mod rules;
