@@ -1,5 +1,6 @@
 //! Adds init containers that give a pod's volumes the right owner, mode or contents.
 
+mod agent;
 mod explain;
 mod fix;
 mod model;
@@ -39,6 +40,10 @@ struct Settings {
 enum Command {
     /// Set the owner and mode of a folder, as the built-in init container does
     Fix(fix::Arguments),
+    /// Prepare the volumes of this node's pods from outside them, as the DaemonSet does
+    Agent(agent::Arguments),
+    /// Wait until the node agent has prepared a volume, as its init container does
+    Wait(fix::wait::Arguments),
     /// Show which rule applies to each volume of a pod or workload, and why
     Explain(explain::Arguments),
 }
@@ -47,6 +52,8 @@ fn main() -> ExitCode {
     let Settings { command, options, admission, common } = settings::load();
     match command {
         Some(Command::Fix(arguments)) => fix::run(&arguments),
+        Some(Command::Agent(arguments)) => agent::run(&arguments),
+        Some(Command::Wait(arguments)) => fix::wait::run(&arguments),
         Some(Command::Explain(arguments)) => explain::run(&arguments),
         None => service::run::<Settings>(NAME, &common, async |service| {
             let cluster = Cluster::connect(service, &common, Identity { reporter: NAME, lease: None }).await?;

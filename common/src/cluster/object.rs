@@ -204,6 +204,10 @@ impl Annotations {
         self.wanted.get(name).map(String::as_str)
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.wanted.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+    }
+
     /// Whether the object has none at all.
     pub fn is_empty(&self) -> bool {
         self.size == 0

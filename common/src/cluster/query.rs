@@ -70,6 +70,11 @@ impl Query {
         Self { only_metadata: true, ..Self::all(kind) }
     }
 
+    /// Only the objects that match a field selector.
+    pub fn with_fields(self, selector: String) -> Self {
+        Self { fields: Some(selector), ..self }
+    }
+
     /// The metadata of one object. RBAC can allow this for that name alone.
     pub(crate) fn one(kind: Kind, key: &str) -> Self {
         let name = kind::split(key).1;

@@ -89,7 +89,7 @@ pub(crate) fn delay(value: &str) -> Result<Duration, &'static str> {
     (duration <= Duration::from_hours(24 * 3650)).then_some(duration).ok_or("expected at most 3650d")
 }
 
-pub(crate) fn period(value: &str) -> Result<Duration, &'static str> {
+pub fn period(value: &str) -> Result<Duration, &'static str> {
     Some(delay(value)?).filter(|duration| !duration.is_zero()).ok_or("expected more than zero")
 }
 
@@ -124,26 +124,29 @@ fn parse<T: Parser>(
 ) -> clap::error::Result<T> {
     let command = T::command().args_override_self(true);
     let given = command.clone().try_get_matches_from(&words)?;
-    // A subcommand may run in a tenant's pod, whose environment is not meant for it.
-    if given.subcommand().is_some() {
+    let (chosen, chosen_given) = match given.subcommand() {
+        Some((name, given)) => (command.find_subcommand(name).unwrap_or(&command), given),
+        None => (&command, &given),
+    };
+    // What is no service may run in a tenant's pod, whose environment is not meant for it.
+    if !chosen.get_arguments().any(|argument| argument.get_id() == "log_level") {
         return T::from_arg_matches(&given);
     }
     let invalid = |message: String| clap::Error::raw(ErrorKind::InvalidValue, message + "\n");
     let variables: BTreeMap<String, String> =
         envy::prefixed(PREFIX).from_iter(variables).map_err(|error| invalid(error.to_string()))?;
-    for argument in command.get_arguments() {
+    for argument in chosen.get_arguments() {
         let id = argument.get_id().as_str();
         let (Some(flag), Some(value)) = (argument.get_long(), variables.get(id)) else { continue };
         // Templates leave a variable empty to mean "not set".
-        if value.is_empty() || given.value_source(id) == Some(ValueSource::CommandLine) {
+        if value.is_empty() || chosen_given.value_source(id) == Some(ValueSource::CommandLine) {
             continue;
         }
-        let word = format!("--{flag}={value}");
-        if let Err(error) = command.clone().try_get_matches_from([command.get_name(), &word]) {
+        words.push(format!("--{flag}={value}").into());
+        if let Err(error) = command.clone().try_get_matches_from(&words) {
             let cause = error.to_string();
             return Err(invalid(format!("{PREFIX}{}: {}", id.to_uppercase(), cause.trim_start_matches("error: "))));
         }
-        words.push(word.into());
     }
     T::from_arg_matches(&command.try_get_matches_from(words)?)
 }

@@ -38,7 +38,15 @@ fn a_wrong_setting_stops_each_service_with_its_name() {
 fn the_checked_in_settings_page_matches_the_help() {
     let mut page = "# Settings\n\nThis page is each program's `-h`, written by `just generate`. In the manifests, set the environment \
                     variables.\n".to_owned();
-    for command in [&[NFS][..], &[WEBHOOK], &[WEBHOOK, "fix"], &[WEBHOOK, "explain"], &[KEEPER]] {
+    for command in [
+        &[NFS][..],
+        &[WEBHOOK],
+        &[WEBHOOK, "fix"],
+        &[WEBHOOK, "agent"],
+        &[WEBHOOK, "wait"],
+        &[WEBHOOK, "explain"],
+        &[KEEPER],
+    ] {
         let help = run(command[0], &[&command[1..], &["-h"]].concat(), &[]).unwrap();
         write!(page, "\n## {}\n\n```text\n{help}```\n", command.join(" ")).unwrap();
     }

@@ -49,6 +49,8 @@ pub struct Arguments {
     /// As for the webhook
     #[arg(long, value_name = "LEVEL", default_value = "privileged", ignore_case = true)]
     default_pod_security: plan::Level,
+    #[command(flatten)]
+    agent: plan::AgentOptions,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -77,6 +79,7 @@ async fn explain(arguments: &Arguments) -> anyhow::Result<()> {
     let options = Options {
         fixer_image: Some(arguments.fixer_image.clone()),
         default_pod_security: arguments.default_pod_security,
+        agent: arguments.agent,
     };
     let (mut report, mut pods) = (sources.remarks(), Vec::new());
     for Workload { title, namespace, mut object, claims } in workloads {
@@ -132,7 +135,8 @@ fn describe(report: &mut String, title: &str, decision: &Decision) -> std::fmt::
             Outcome::Present(name) => writeln!(report, "    already has the init container {name}"),
             Outcome::Skip(rule, why) => writeln!(report, "    {} matches, but is skipped: {why}", rule.name),
             Outcome::Inject(rule, container) => {
-                writeln!(report, "    {} matches: adds the init container {}", rule.name, container.name)
+                let way = if verdict.is_for_the_agent() { ", which waits for the node agent" } else { "" };
+                writeln!(report, "    {} matches: adds the init container {}{way}", rule.name, container.name)
             }
         }?;
         for line in verdict.fixer().into_iter().flat_map(|fixer| fixer.outlook.iter().chain(&fixer.warnings)) {

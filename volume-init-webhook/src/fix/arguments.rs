@@ -52,6 +52,9 @@ pub struct Arguments {
     pub workers: u8,
     #[command(flatten)]
     pub ending: Ending,
+    /// Set by the node agent, which must be harmless to the node and to other tenants whatever the volume holds.
+    #[arg(skip)]
+    pub on_node: bool,
     /// The top folder
     pub path: PathBuf,
 }

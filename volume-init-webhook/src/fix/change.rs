@@ -2,6 +2,7 @@
 
 use std::{ffi::CStr, os::fd::OwnedFd};
 
+use common::values::text::quote;
 use rustix::{
     fs::{self, AtFlags, Gid, Mode, Uid, XattrFlags},
     io::{self, Errno},
@@ -16,6 +17,13 @@ use super::{
 use crate::model::{acl, rights::Rights};
 
 const SET_ID_BITS: u32 = 0o6000;
+
+/// What holds for all changes of one run.
+#[derive(Clone, Copy)]
+pub struct Run<'a> {
+    pub report: &'a Report,
+    pub on_node: bool,
+}
 
 pub struct Change<'a> {
     folder: &'a OwnedFd,
@@ -47,38 +55,47 @@ impl<'a> Change<'a> {
     }
 
     /// Does the part that still leaves the entry looking fresh, and so as work for the next run.
-    pub fn begin(mut self, report: &Report) {
+    pub fn begin(mut self, run: Run) {
         if self.now.is_roots() && self.changes_owner() {
             (self.wanted.uid, self.wanted.gid) = (0, 0);
-            self.make(report);
+            self.make(run);
         }
     }
 
-    /// A step that is refused does not keep the other from being tried.
-    pub fn make(&self, report: &Report) {
+    pub fn make(&self, Run { report, on_node }: Run) {
         if !self.is_needed() {
             return;
         }
-        let note = |step, result| report.note(self.folder, self.name, step, result);
-        let is_changed = if self.changes_mode() {
-            // chmod by name follows symlinks, so the entry is pinned first.
+        // chmod by name follows symlinks. And on the node, a hard link could be swapped in under the name.
+        let is_changed = if self.changes_mode() || on_node {
             match entry::pin(self.folder, self.name) {
-                Ok((pinned, entry)) if self.is_about(&entry) => {
-                    let chmod = || note(Step::Chmod, self.chmod(&pinned));
-                    let chown = || self.changes_owner() && note(Step::Chown, self.chown(&pinned, c""));
-                    // A run that is cut short must leave work that the next one sees. What is root's stays fresh
-                    // until its owner changes. Elsewhere, new bits must not reach the old group.
-                    let steps = if self.now.is_roots() { [chmod(), chown()] } else { [chown(), chmod()] };
-                    steps.contains(&true)
+                Ok((_, entry)) if on_node && entry.is_hard_linked => {
+                    let name = quote(&self.name.to_string_lossy());
+                    report.remark(|| {
+                        format!("cannot change {name}: it has a hard link, which may be outside the volume.")
+                    });
+                    false
                 }
-                other => note(Step::Open, other.and(Err(Errno::NOENT))),
+                Ok((pinned, entry)) => self.is_about(&entry) && self.make_pinned(&pinned, report),
+                Err(errno) => report.note(self.folder, self.name, Step::Open, Err(errno)),
             }
         } else {
-            note(Step::Chown, self.chown(self.folder, self.name))
+            report.note(self.folder, self.name, Step::Chown, self.chown(self.folder, self.name))
         };
         if is_changed {
             report.count_change();
         }
+    }
+
+    /// A step that is refused does not keep the other from being tried. Returns whether either worked.
+    fn make_pinned(&self, pinned: &OwnedFd, report: &Report) -> bool {
+        let note = |step, result| report.note(self.folder, self.name, step, result);
+        let chmod = || self.changes_mode() && note(Step::Chmod, self.chmod(pinned));
+        let chown = || self.changes_owner() && note(Step::Chown, self.chown(pinned, c""));
+        // A run that is cut short must leave work that the next one sees. What is root's stays fresh until its
+        // owner changes. Elsewhere, new bits must not reach the old group.
+        let worked = if self.now.is_roots() { [chmod(), chown()] } else { [chown(), chmod()] };
+        worked.contains(&true)
     }
 
     /// Another file may have taken the name since the decision.

@@ -26,6 +26,8 @@ pub struct Entry {
     gid: u32,
     mode: u32,
     is_mount: bool,
+    /// It is no folder, and has more than one name.
+    pub is_hard_linked: bool,
 }
 
 impl Entry {
@@ -37,7 +39,12 @@ impl Entry {
         let mut flags = AtFlags::SYMLINK_NOFOLLOW | AtFlags::NO_AUTOMOUNT;
         // With this flag, the kernel fetches the start of the name once more.
         flags.set(AtFlags::EMPTY_PATH, name.is_empty());
-        let fields = StatxFlags::TYPE | StatxFlags::MODE | StatxFlags::UID | StatxFlags::GID | StatxFlags::INO;
+        let fields = StatxFlags::TYPE
+            | StatxFlags::MODE
+            | StatxFlags::UID
+            | StatxFlags::GID
+            | StatxFlags::INO
+            | StatxFlags::NLINK;
         let stat = fs::statx(folder, name, flags, fields)?;
         let kind = match FileType::from_raw_mode(stat.stx_mode.into()) {
             FileType::Directory => Some(Kind::Folder),
@@ -48,6 +55,7 @@ impl Entry {
         };
         Ok(Self {
             kind,
+            is_hard_linked: kind != Some(Kind::Folder) && stat.stx_nlink > 1,
             device: (stat.stx_dev_major, stat.stx_dev_minor),
             inode: stat.stx_ino,
             uid: stat.stx_uid,

@@ -2,17 +2,20 @@
 //!
 //! It runs as root among a tenant's files, so every step goes by directory descriptor and follows no symlink.
 //! `serve.rs` decides what an entry should become, `volume.rs` finds the places, and `walk.rs` goes below them.
+//! Where the node agent does that work, the pod only runs `wait.rs`.
 
 mod arguments;
 mod batch;
+pub mod beacon;
 mod change;
-mod entry;
+pub mod entry;
 mod goal;
 mod report;
 pub mod serve;
 #[cfg(test)]
 mod tests;
 mod volume;
+pub mod wait;
 mod walk;
 
 use std::{
@@ -25,11 +28,8 @@ use common::values::text;
 use rustix::fs::{self, Mode, OFlags};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-pub use self::arguments::Arguments;
-use self::{
-    arguments::Ending,
-    report::{Report, Step},
-};
+pub use self::{arguments::Arguments, report::Report, volume::fix as fix_open_volume};
+use self::{arguments::Ending, report::Step};
 use crate::model::ownership::OnError;
 
 /// Kubernetes keeps this much of a termination message.

@@ -34,6 +34,7 @@ pub struct Report {
     checked: AtomicU64,
     changed: AtomicU64,
     failed: AtomicU64,
+    is_stopped: AtomicBool,
     has_set_a_mode: AtomicBool,
     /// Of the failures, those to change an owner.
     refused_owners: AtomicU64,
@@ -79,14 +80,27 @@ impl Report {
         self.first_remark.get_or_init(remark);
     }
 
+    pub fn has_remark(&self) -> bool {
+        self.first_remark.get().is_some()
+    }
+
     pub fn has_failures(&self) -> bool {
         self.failed.load(Relaxed) > 0
+    }
+
+    /// Ends the run early, as SIGTERM would.
+    pub fn stop(&self) {
+        self.is_stopped.store(true, Relaxed);
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.is_stopped.load(Relaxed)
     }
 
     /// A server that refuses every new owner and takes modes is worth the whole walk.
     pub fn is_hopeless(&self) -> bool {
         let excused = if self.has_set_a_mode.load(Relaxed) { self.refused_owners.load(Relaxed) } else { 0 };
-        self.failed.load(Relaxed) >= MOST_FAILURES + excused
+        self.is_stopped() || self.failed.load(Relaxed) >= MOST_FAILURES + excused
     }
 
     pub fn progress(&self) -> String {
@@ -131,6 +145,7 @@ pub fn explain(step: Step, path: &Path, errno: Errno) -> String {
         Errno::OPNOTSUPP => "This filesystem has no owners or modes: set them with mount options.",
         Errno::NOSPC | Errno::DQUOT => "The volume or the new owner's quota is full: free some space.",
         Errno::STALE => "The folder was moved, or the export changed on the server: start the pod again.",
+        Errno::NAMETOOLONG => "The name is too long, or the folder too deep.",
         Errno::NOSYS => "The fixer needs Linux 4.11 or later, and /proc.",
         Errno::NOENT | Errno::NOTDIR | Errno::LOOP => "Give a folder that exists and is not a symlink.",
         _ => "Check the volume and its server.",

@@ -15,7 +15,7 @@ use rustix::{
 
 use super::{
     arguments::Arguments,
-    change::Change,
+    change::{Change, Run},
     entry::{self, Entry},
     goal::{Goal, Owner},
     report::{self, Report, Step},
@@ -93,6 +93,10 @@ fn tasks(arguments: &Arguments, is_exact: bool, report: &Report) -> Vec<Task> {
 }
 
 impl Volume<'_> {
+    fn run(&self) -> Run<'_> {
+        Run { report: self.report, on_node: self.arguments.on_node }
+    }
+
     fn goal<'a>(&'a self, place: &'a Place) -> Goal<'a> {
         let Arguments { owner, modes, fs_group, ref supplemental_groups, .. } = *self.arguments;
         if self.is_exact {
@@ -148,7 +152,7 @@ impl Volume<'_> {
         if let Some(place) = around.filter(|place| self.is_exact || (is_new && place.names() != names)) {
             let role = Role { kind: Kind::Folder, is_place: false, is_new };
             self.report.count(1);
-            Change::new(&self.goal(place), folder, c".", entry, role).make(self.report);
+            Change::new(&self.goal(place), folder, c".", entry, role).make(self.run());
         }
     }
 
@@ -168,10 +172,14 @@ impl Volume<'_> {
         let is_marker = may_walk && *recursive == Recursive::OnRootMismatch;
         let walks = (may_walk && *recursive == Recursive::Always) || (is_marker && change.is_needed());
         if walks && !goal.must_stay_out(&change.wanted) {
-            Walk { goal, exclude, device: self.top_entry.device, report: self.report }.run(folder, (*workers).into());
+            Walk { goal, exclude, device: self.top_entry.device, report: self.report, on_node: self.arguments.on_node }
+                .run(folder, (*workers).into());
+        }
+        if self.report.is_stopped() {
+            return;
         }
         // The place comes last. Where it marks the work as done, it waits for a run without failures.
-        if is_marker && self.report.has_failures() { change.begin(self.report) } else { change.make(self.report) }
+        if is_marker && self.report.has_failures() { change.begin(self.run()) } else { change.make(self.run()) }
     }
 }
 

@@ -20,7 +20,7 @@ use rustix::{
 
 use super::{
     batch::Batch,
-    change::Change,
+    change::{Change, Run},
     entry::Entry,
     goal::Goal,
     report::{Report, Step},
@@ -30,6 +30,8 @@ use crate::model::rights::Rights;
 
 /// A worker keeps this many of the folders above it open. The others are opened again through `..`.
 const OPEN_LEVELS: usize = 8;
+/// Each level takes memory, which the node agent shares among all tenants. No path can name anything this deep.
+const DEEPEST_ON_NODE: usize = 4096;
 const PROGRESS: Duration = Duration::from_secs(10);
 
 pub struct Walk<'a> {
@@ -37,6 +39,7 @@ pub struct Walk<'a> {
     pub exclude: &'a [CString],
     pub device: (u32, u32),
     pub report: &'a Report,
+    pub on_node: bool,
 }
 
 /// A folder that a worker is in.
@@ -125,6 +128,10 @@ impl Walk<'_> {
             if let Some(name) = level.names.pop() {
                 visited += 1;
                 if let Some(below) = self.visit(&folder, name).and_then(|below| shared.offer(below)) {
+                    if self.on_node && levels.len() >= DEEPEST_ON_NODE {
+                        self.report.fail(&folder, c".", Step::Read, Errno::NAMETOOLONG);
+                        continue;
+                    }
                     levels.push(below);
                     if let Some(far) = levels.iter_mut().rev().nth(OPEN_LEVELS) {
                         far.folder = None;
@@ -190,7 +197,7 @@ impl Walk<'_> {
     fn fix(&self, folder: &OwnedFd, name: &CStr, entry: Entry) -> Option<Rights> {
         let role = Role { kind: entry.kind?, is_place: false, is_new: false };
         let change = Change::new(&self.goal, folder, name, entry, role);
-        change.make(self.report);
+        change.make(Run { report: self.report, on_node: self.on_node });
         Some(change.wanted)
     }
 }

@@ -1,6 +1,7 @@
 //! Pods, claims and Initializers, parsed into types that hold only what decisions read.
 
 pub mod acl;
+pub mod binding;
 mod capped;
 pub mod claim;
 pub mod expansion;
@@ -10,6 +11,7 @@ pub mod namespace;
 pub mod ownership;
 pub mod place;
 pub mod pod;
+pub mod progress;
 pub mod rights;
 pub mod rules;
 pub mod selector;

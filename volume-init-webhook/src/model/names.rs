@@ -13,3 +13,8 @@ pub const UID_RANGE: &str = "openshift.io/sa.scc.uid-range";
 // Labels of namespaces.
 pub const ENFORCE: &str = "pod-security.kubernetes.io/enforce";
 pub const WORKSPACE_LABEL: &str = "kubesphere.io/workspace";
+
+// Init containers.
+pub const BUILT_IN: &str = "ownership";
+/// Stands between the name of a rule's container and that of the volume.
+pub const INFIX: &str = "-vol-";

@@ -5,13 +5,18 @@
 use std::collections::{HashMap, HashSet};
 
 use common::{
-    cluster::object::{Annotations, Object, Unreadable},
+    cluster::{
+        kind::Kind,
+        object::{Annotations, Object, Unreadable},
+    },
     values::{labels::Labels, text},
 };
 use serde::{Deserialize, Deserializer};
 use serde_json::{Value, value::RawValue};
 
 use super::{capped::Capped, claim::Claim, names};
+
+pub const POD: Kind = Kind::new("v1", "Pod", "pods");
 
 const KEPT: [&str; 5] = [names::OPT_OUT, names::SKIPPED, names::MIRROR, names::DEFAULT_CONTAINER, names::SCC];
 const MOST_CLAIMS: usize = 256;
@@ -110,6 +115,7 @@ pub struct Container {
     #[serde(deserialize_with = "or_default")]
     pub resources: Resources,
     env: Option<Box<RawValue>>,
+    args: Option<Box<RawValue>>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -203,7 +209,7 @@ impl Pod {
         let labels = object.labels();
         let too_large = spec.excess().or_else(|| labels.as_ref().err().map(Unreadable::to_string));
         Ok(Self {
-            name: text::name(if object.name().is_empty() { object.generate_name() } else { object.name() }),
+            name: text::name(name_at_admission(object)),
             labels: labels.unwrap_or_default(),
             annotations: object.annotations(|name| KEPT.contains(&name))?,
             spec: if too_large.is_some() { Spec::default() } else { spec },
@@ -234,6 +240,15 @@ impl Pod {
         }
         index
     }
+}
+
+/// Rules must judge a stored pod as they judged it when it came, before the API server made up its name.
+fn name_at_admission<'a>(object: &'a Object) -> &'a str {
+    let (name, start) = (object.name(), object.generate_name());
+    let ending = name.strip_prefix(&start[..start.floor_char_boundary(58)]).filter(|_| !start.is_empty());
+    let is_made_up =
+        ending.is_some_and(|end| end.len() == 5 && end.chars().all(|c| "bcdfghjklmnpqrstvwxz2456789".contains(c)));
+    if name.is_empty() || is_made_up { start } else { name }
 }
 
 impl<'a> Index<'a> {
@@ -279,6 +294,12 @@ impl Container {
     /// Velero holds the pod with this container until the volumes' files are back.
     pub fn awaits_restore(&self) -> bool {
         matches!(self.name.as_str(), "restore-wait" | "restic-wait")
+    }
+
+    /// Whether it looks like the container that waits for the node agent. A tenant can write such a one too.
+    pub fn is_waiter(&self) -> bool {
+        self.name.starts_with(names::BUILT_IN)
+            && self.args.as_ref().is_some_and(|list| list.get().starts_with(r#"["wait""#))
     }
 
     /// `None` if they are malformed or too many.

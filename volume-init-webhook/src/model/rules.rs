@@ -13,6 +13,7 @@ use serde_json::{Map, Value};
 use super::initializer::INITIALIZER;
 use crate::model::{
     initializer::{self, Matcher, Ownership, Resources, Spec},
+    names::BUILT_IN,
     ownership::{self, Modes},
     selector::Selector,
 };
@@ -52,7 +53,7 @@ impl Action {
     pub fn stem(&self) -> &str {
         match self {
             Self::Template { container, .. } => name(container),
-            Self::Fix { .. } => "ownership",
+            Self::Fix { .. } => BUILT_IN,
             Self::Dangling(name) => name,
         }
     }

@@ -8,19 +8,20 @@ mod places;
 mod template;
 #[cfg(test)]
 mod tests;
+mod waiter;
 mod write;
 
-use std::collections::HashSet;
+use std::{collections::HashSet, time::Duration};
 
 use clap::{Args, ValueEnum};
-use common::{cluster::object::Unreadable, values::text};
+use common::{cluster::object::Unreadable, serve::settings, values::text};
 
-pub use self::matching::Miss;
 use self::write::{ContainerKind, InitContainer};
+pub use self::{matching::Miss, write::Fixer};
 use crate::{
     model::{
         claim::Claim,
-        names::{MIRROR, OPT_OUT},
+        names::{INFIX, MIRROR, OPT_OUT},
         pod::{Ephemeral, Index, Pod, Use, Volume},
         rules::{Action, Rule},
     },
@@ -40,6 +41,27 @@ pub struct Options {
     /// The Pod Security level that the API server enforces in a namespace with no label for it
     #[arg(long, value_name = "LEVEL", default_value = "privileged", ignore_case = true)]
     pub default_pod_security: Level,
+    #[command(flatten)]
+    pub agent: AgentOptions,
+}
+
+#[derive(Args, Clone, Copy, Debug, Default)]
+pub struct AgentOptions {
+    /// When the node agent prepares a volume, in place of a root container; its component sets fallback
+    #[arg(long, value_name = "WHEN", default_value = "off", ignore_case = true)]
+    pub node_agent: AgentUse,
+    /// For how long a pod waits for a node agent that is silent
+    #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = settings::period)]
+    pub node_agent_timeout: Duration,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, ValueEnum)]
+pub enum AgentUse {
+    #[default]
+    Off,
+    // Where root is forbidden.
+    Fallback,
+    Always,
 }
 
 fn image(value: &str) -> Result<String, &'static str> {
@@ -161,7 +183,7 @@ impl<'a: 'c, 'c> PodVolume<'a, 'c> {
     /// `<template>-vol-<volume>`, or if that is invalid or in use, as much of it as fits before a digest.
     fn name(self, rule: &Rule, taken: &HashSet<String>) -> String {
         let (stem, volume) = (rule.action.stem(), &self.volume.name);
-        let plain = format!("{stem}-vol-{volume}");
+        let plain = format!("{stem}{INFIX}{volume}");
         let mut name = plain.clone();
         while !text::is_dns_label(&name) || taken.contains(&name) {
             let letters = plain.chars().map(|c| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' });
@@ -202,11 +224,12 @@ impl<'a: 'c, 'c> PodVolume<'a, 'c> {
                 ContainerKind::Own(container)
             }
             Action::Fix { ownership, modes } => {
-                let fixer = self.fixer(ownership, *modes, confinement)?;
-                if let Some(why) = confinement.forbids_root() {
-                    return Err(why);
+                let fixer = Box::new(self.fixer(ownership, *modes, confinement)?);
+                match (self.options.agent.node_agent, confinement.forbids_root()) {
+                    (AgentUse::Off, Some(why)) => return Err(format!("{why}: add the component node-agent")),
+                    (AgentUse::Off | AgentUse::Fallback, None) => ContainerKind::Fixer(fixer),
+                    _ => ContainerKind::Waiter(self.waiter(&fixer, ownership, confinement), fixer),
                 }
-                ContainerKind::Fixer(Box::new(fixer))
             }
             Action::Dangling(name) => return Err(format!("it has no container {name}")),
         };

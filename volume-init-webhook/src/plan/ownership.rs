@@ -78,7 +78,7 @@ impl PodVolume<'_, '_> {
         })
     }
 
-    fn labelled(self, which: &str) -> Result<Option<u32>, String> {
+    pub(super) fn labelled(self, which: &str) -> Result<Option<u32>, String> {
         let Some((key, value)) = self.label(which) else { return Ok(None) };
         let number = id(value.parse().ok());
         number.map(Some).ok_or_else(|| format!("the label {key} is {}, and must be a number", quote(value)))
@@ -162,6 +162,6 @@ fn place_flag(place: &Place, places: &Places) -> String {
     format!("--{}place={place}", if places.may_make(place) { "" } else { "existing-" })
 }
 
-fn flag(name: &str, value: &impl ValueEnum) -> String {
+pub(super) fn flag(name: &str, value: &impl ValueEnum) -> String {
     format!("--{name}={}", value.to_possible_value().as_ref().map_or("", |value| value.get_name()))
 }

@@ -35,9 +35,16 @@ impl Verdict<'_> {
         all.map(|warning| format!("volume {}: {warning}", self.volume))
     }
 
+    pub fn is_for_the_agent(&self) -> bool {
+        matches!(self.outcome, Outcome::Inject(_, InitContainer { kind: ContainerKind::Waiter(..), .. }))
+    }
+
     pub fn fixer(&self) -> Option<&Fixer> {
         match &self.outcome {
-            Outcome::Inject(_, InitContainer { kind: ContainerKind::Fixer(fixer), .. }) => Some(fixer),
+            Outcome::Inject(
+                _,
+                InitContainer { kind: ContainerKind::Fixer(fixer) | ContainerKind::Waiter(_, fixer), .. },
+            ) => Some(fixer),
             _ => None,
         }
     }
@@ -52,6 +59,8 @@ pub struct InitContainer {
 #[derive(Clone, Debug)]
 pub enum ContainerKind {
     Fixer(Box<Fixer>),
+    /// The pod gets the waiter, and the node agent does what the fixer would.
+    Waiter(Waiter, Box<Fixer>),
     /// An administrator's own. It stays JSON, so that fields newer than our types reach the pod.
     Own(Value),
 }
@@ -73,6 +82,14 @@ pub struct Fixer {
     pub outlook: Vec<String>,
     /// What it cannot do.
     pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Waiter {
+    pub arguments: Vec<String>,
+    pub uid: Option<u32>,
+    pub gid: Option<u32>,
+    pub names_seccomp_profile: bool,
 }
 
 #[derive(Debug)]
@@ -137,6 +154,7 @@ impl InitContainer {
     pub(super) fn object(&self) -> Value {
         let mut object = match &self.kind {
             ContainerKind::Fixer(fixer) => fixer.object(),
+            ContainerKind::Waiter(waiter, fixer) => waiter.object(fixer),
             ContainerKind::Own(object) => object.clone(),
         };
         object["name"] = json!(self.name);
@@ -167,6 +185,27 @@ impl Fixer {
             let only_drop = json!({"capabilities": {"drop": UNUSED_DEFAULTS, "add": null}, "seccompProfile": null});
             json_patch::merge(&mut object["securityContext"], &only_drop);
         }
+        object
+    }
+}
+
+impl Waiter {
+    /// It has the fixer's image, mount and resources.
+    fn object(&self, fixer: &Fixer) -> Value {
+        let mut security = json!({});
+        // A merge leaves out what is null.
+        json_patch::merge(
+            &mut security,
+            &json!({
+                "runAsUser": self.uid, "runAsGroup": self.gid, "runAsNonRoot": true,
+                "allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]},
+                "seccompProfile": self.names_seccomp_profile.then(|| json!({"type": "RuntimeDefault"})),
+            }),
+        );
+        let mut object = fixer.object();
+        object["args"] = json!(self.arguments);
+        object["env"] = json!([{"name": "POD_UID", "valueFrom": {"fieldRef": {"fieldPath": "metadata.uid"}}}]);
+        object["securityContext"] = security;
         object
     }
 }

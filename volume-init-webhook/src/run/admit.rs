@@ -17,7 +17,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::Controller;
 use crate::{
-    model::pod::Pod,
+    model::pod::{POD, Pod},
     plan::{self, Outcome},
     state::{Facts, Fetched, Wanted},
 };
@@ -63,7 +63,7 @@ impl Controller {
 }
 
 impl Mutator for Controller {
-    const KIND: Kind = Kind::new("v1", "Pod", "pods");
+    const KIND: Kind = POD;
     type Object = Pod;
 
     fn read(&self, object: &Object) -> Result<Pod, Unreadable> {

@@ -74,7 +74,9 @@ impl Scene {
             }
         }
         let level = if self.0["strict"] == true { Level::Restricted } else { Level::Privileged };
-        let options = Options { fixer_image: Some("fixer".into()), default_pod_security: level };
+        let node_agent = AgentUse::from_str(self.0["agent"].as_str().unwrap_or("off"), true).unwrap();
+        let agent = AgentOptions { node_agent, node_agent_timeout: Duration::from_secs(9) };
+        let options = Options { fixer_image: Some("fixer".into()), default_pod_security: level, agent };
         let (mut object, mut facts) = (self.0["pod"].clone(), Facts::new(&state, &fetched));
         let pod = object::from_value(&object, Pod::read).unwrap();
         let write = decide(&pod, "a", &rules.usable.iter().collect::<Vec<_>>(), &mut facts, &options).write(&pod);
@@ -182,7 +184,7 @@ fn a_skip_is_explained_in_a_warning_and_on_the_pod() {
         (spec(json!({"os": {"name": "windows"}})), "Windows"),
         (json!({"app": {"volumeMounts": []}}), "no container mounts"),
         (json!({"namespace": enforce("restricted")}), "restricted"),
-        (json!({"strict": true}), "restricted"),
+        (json!({"strict": true}), "restricted forbids: add the component node-agent"),
         (security(&json!({"fsGroup": null})), "no owner but root"),
         (security(&json!({"fsGroup": 0, "runAsUser": 0})), "no owner but root"),
         (labelled(&json!({UID: "mongodb"})), "\"mongodb\", and must be a number"),

@@ -156,3 +156,20 @@ fn the_fixer_copies_resources_and_takes_only_the_capabilities_it_needs() {
     assert_eq!(added(labelled(&json!({UID: "1"}))), json!(["CHOWN", "DAC_OVERRIDE"]));
     assert_eq!(added(json!({})), json!(["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID"]));
 }
+
+#[test]
+fn the_waiter_comes_where_the_setting_says_and_runs_as_the_application() {
+    use clap::Parser;
+    for (agent, strict, context, program, uid) in [
+        ("fallback", false, json!({"runAsUser": 1}), "fix", json!(0)),
+        ("fallback", true, json!({"runAsUser": 1}), "wait", json!(1)),
+        ("always", false, json!({"runAsUser": 1}), "wait", json!(1)),
+        ("always", false, json!({"runAsUser": 0, "fsGroup": 5}), "wait", json!(65532)),
+        ("fallback", true, json!({"runAsNonRoot": true, "fsGroup": 5}), "wait", Value::Null),
+    ] {
+        let scene = plain(context, json!({"agent": agent, "strict": strict}));
+        let container = scene.container();
+        assert_eq!((&container["args"][0], &container["securityContext"]["runAsUser"]), (&json!(program), &uid));
+        crate::Settings::try_parse_from(format!("webhook {}", scene.arguments()).split(' ')).unwrap();
+    }
+}
