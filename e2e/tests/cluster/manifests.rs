@@ -50,10 +50,11 @@ fn the_api_server_accepts_every_component_and_every_pod_passes_restricted() {
     let plain = tools::kustomize("manifests/overlays/all");
     assert_eq!(plain, tools::kustomize("manifests/overlays/all"));
 
-    let cases: [(&str, &[&str], &str); 8] = [
+    let cases: [(&str, &[&str], &str); 9] = [
         (NFS, &["high-availability"], "PodDisruptionBudget"),
         (NFS, &["policy-required"], "PVKIT_POLICY"),
         (WEBHOOK, &["cert-manager"], "volume-init-webhook.volume-init-webhook-system.svc"),
+        (WEBHOOK, &["node-agent"], "DaemonSet"),
         (WEBHOOK, &["fail-closed"], r#""failurePolicy":"Fail""#),
         (KEEPER, &["label-admission"], "/persistentvolumes"),
         (KEEPER, &["label-admission", "label-admission-cert-manager"], "pv-label-keeper.pv-label-keeper-system.svc"),
@@ -107,6 +108,8 @@ fn a_users_overlay_moves_a_service_and_changes_its_image() {
         assert!(!rendered.contains("webhook-system") && !rendered.contains("localhost/"), "{components:?}");
         assert_eq!(rendered.matches("registry.example/hook:v9").count(), 2, "the webhook's image and the fixer's");
     }
+    let with_agent = json!(tools::kustomize(&cluster.sandbox.overlay(WEBHOOK, &["node-agent"], more))).to_string();
+    assert!(!with_agent.contains("webhook-system") && with_agent.matches("registry.example/hook:v9").count() == 3);
     cluster.install(&cluster.sandbox.overlay(WEBHOOK, &[], more));
     let address = cluster.get(e2e::objects::SERVICE, "storage/volume-init-webhook")["spec"]["clusterIP"].clone();
     let flags = ["--namespace=storage", "--bind-address", text(&address)];

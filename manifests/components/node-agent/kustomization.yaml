@@ -1,0 +1,27 @@
+# A DaemonSet prepares the volumes of pods that may have no root container. It mounts folders of the node, so this
+# sets the Pod Security level of volume-init-webhook's own namespace to privileged.
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+resources:
+- rbac.yaml
+- daemon-set.yaml
+patches:
+- target: {kind: Namespace, name: volume-init-webhook-system}
+  patch: |
+    apiVersion: v1
+    kind: Namespace
+    metadata:
+      name: volume-init-webhook-system
+      labels: {pod-security.kubernetes.io/enforce: privileged}
+- target: {kind: Deployment, name: volume-init-webhook}
+  patch: |
+    apiVersion: apps/v1
+    kind: Deployment
+    metadata: {name: volume-init-webhook}
+    spec:
+      template:
+        spec:
+          containers:
+          - name: volume-init-webhook
+            env:
+            - {name: PVKIT_NODE_AGENT, value: fallback}
