@@ -56,6 +56,10 @@ e2e-node:
 bench-nfs milliseconds="0":
     HOLD_MS={{ quote(milliseconds) }} PROFILE=release e2e/node/run nfs_speed::
 
+# Time a pod's start with the node agent and with the root container, on that kubelet
+bench-agent:
+    PROFILE=release e2e/node/run agent_speed::
+
 # Install each service from a git URL, outside the checkout, and let it do its job
 test-install:
     cargo test --workspace --test cluster install:: -- --ignored --nocapture

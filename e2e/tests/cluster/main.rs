@@ -1,6 +1,7 @@
 //! The real binaries on a real control plane. One test program, since each costs a link.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a test fails by panicking")]
 
+mod agent_speed;
 mod certificates;
 mod faults;
 mod hostile;

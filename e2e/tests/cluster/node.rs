@@ -1,5 +1,7 @@
 //! The images on a real kubelet. `just e2e-node` runs these as root, inside the node's namespaces, in name order.
 
+pub mod with_agent;
+
 use std::{
     fs,
     os::unix::fs::{MetadataExt, PermissionsExt, chown},
@@ -76,21 +78,26 @@ pub fn on_nfs_node(pod: Value) -> Value {
     pod.with(json!({"spec": {"nodeSelector": {"kubernetes.io/hostname": "vm"}, "tolerations": [{"key": "vm", "operator": "Exists"}]}}))
 }
 
-fn folder(path: &str) {
+pub fn folder(path: &str) {
     fs::create_dir_all(path).unwrap();
     fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
 }
 
 /// A claim on a new `hostPath` PV, as the local-path provisioner would make it. Returns the folder.
 fn host_path_claim(claim: &Value) -> String {
-    let (path, class) = (format!("/var/lib/volumes/{}", name(claim)), text(&claim["spec"]["storageClassName"]));
+    let path = format!("/var/lib/volumes/{}", name(claim));
     folder(&path);
-    let spec =
-        json!({"nfs": null, "hostPath": {"path": path}, "claimRef": {"namespace": "default", "name": name(claim)}});
+    bind_to_host_path(claim, &path);
+    path
+}
+
+pub fn bind_to_host_path(claim: &Value, path: &str) {
+    let class = text(&claim["spec"]["storageClassName"]);
+    let owner = json!({"namespace": claim["metadata"]["namespace"], "name": name(claim)});
+    let spec = json!({"nfs": null, "hostPath": {"path": path}, "claimRef": owner});
     cluster().create(&nfs_volume(name(claim), class).with(json!({"spec": spec})));
     cluster().wait_for_phase(VOLUME, name(claim), "Available");
     cluster().bound(&key(&cluster().create(claim)));
-    path
 }
 
 #[test]
