@@ -1,4 +1,4 @@
-//! The only use of `serde_yaml`, which is unmaintained: for files, never for what comes off the network.
+//! The only use of `serde_yaml`, which is unmaintained: for this project's own manifests, never for a user's file.
 
 use serde::Deserialize;
 use serde_json::Value;

@@ -1,13 +1,17 @@
 //! Reads objects from files as people save them.
 
 use std::{
+    fs::File,
     io::{IsTerminal, Read},
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, bail, ensure};
-use common::values::yaml;
 use serde_json::Value;
+
+use super::reading;
+
+const LARGEST_FILE: u64 = 64 << 20;
 
 pub struct Document {
     /// The file, for messages.
@@ -40,43 +44,27 @@ pub fn read(files: &[PathBuf]) -> anyhow::Result<Vec<Document>> {
     let mut documents = Vec::new();
     for file in if files.is_empty() { &standard_input } else { files } {
         let origin = if file == Path::new("-") { "standard input".to_owned() } else { file.display().to_string() };
-        let objects =
-            bytes(file).map_err(anyhow::Error::from).and_then(|bytes| parse(&bytes)).context(origin.clone())?;
+        let objects = bytes(file).and_then(|bytes| parse(&bytes)).context(origin.clone())?;
         documents.extend(objects.into_iter().map(|object| Document { origin: origin.clone(), object }));
     }
     Ok(documents)
 }
 
-fn bytes(file: &Path) -> std::io::Result<Vec<u8>> {
-    if file != Path::new("-") {
-        return std::fs::read(file);
-    }
+fn bytes(file: &Path) -> anyhow::Result<Vec<u8>> {
+    let source: Box<dyn Read> =
+        if file == Path::new("-") { Box::new(std::io::stdin()) } else { Box::new(File::open(file)?) };
     let mut bytes = Vec::new();
-    std::io::stdin().read_to_end(&mut bytes).map(|_| bytes)
+    source.take(LARGEST_FILE + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() as u64 <= LARGEST_FILE, "it is over the limit of {} MiB", LARGEST_FILE >> 20);
+    Ok(bytes)
 }
 
 fn parse(bytes: &[u8]) -> anyhow::Result<Vec<Value>> {
-    // Files that were joined with `cat` have a byte-order mark at the start of each.
-    let text = decode(bytes)?.replace("\n\u{feff}", "\n");
-    let text = text.trim_start_matches('\u{feff}');
-    let json: Result<Vec<Value>, _> = serde_json::Deserializer::from_str(text).into_iter().collect();
     let mut objects = Vec::new();
-    for document in json.or_else(|_| yaml::read(text))? {
+    for document in reading::documents(bytes)? {
         flatten(document, None, &mut objects)?;
     }
     Ok(objects)
-}
-
-/// PowerShell saves what `kubectl` prints as UTF-16.
-fn decode(bytes: &[u8]) -> anyhow::Result<String> {
-    let unit = match bytes {
-        [0xff, 0xfe, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] => u16::from_be_bytes,
-        _ => return String::from_utf8(bytes.to_vec()).context("the text is neither UTF-8 nor marked as UTF-16"),
-    };
-    let (pairs, rest) = bytes.as_chunks();
-    ensure!(rest.is_empty(), "the UTF-16 text is cut short");
-    Ok(String::from_utf16(&pairs.iter().copied().map(unit).collect::<Vec<_>>())?)
 }
 
 /// The items of a `PodList` and the like have no kind of their own.
@@ -85,7 +73,7 @@ fn flatten(mut document: Value, implied: Option<&str>, objects: &mut Vec<Value>)
     let items = match &mut document {
         Value::Array(items) => std::mem::take(items),
         Value::Object(list) if kind.ends_with("List") && list.contains_key("items") => {
-            list["items"].as_array().cloned().unwrap_or_default()
+            list["items"].as_array_mut().map(std::mem::take).unwrap_or_default()
         }
         Value::Object(object) if !kind.is_empty() => {
             object.insert("kind".into(), kind.into());
@@ -137,7 +125,7 @@ mod tests {
 
     #[test]
     fn what_is_no_object_is_refused_with_the_cause() {
-        for (bytes, cause) in [(&b"hello"[..], "has no kind"), (b"kind: [", "line"), (b"\xe9", "UTF-8")] {
+        for (bytes, cause) in [(&b"hello"[..], "has no kind"), (b"kind: [", "line"), (b"<<: 1", "takes a map")] {
             assert!(format!("{:#}", parse(bytes).unwrap_err()).contains(cause), "{cause}");
         }
     }

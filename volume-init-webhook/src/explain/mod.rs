@@ -1,6 +1,7 @@
 //! `explain`: the webhook's decision for pods and workloads in files.
 
 mod input;
+mod reading;
 mod sources;
 mod workload;
 
@@ -13,8 +14,7 @@ use std::{
 
 use anyhow::{Context, ensure};
 use clap::{Args, ValueEnum};
-use common::{serve::service, values::yaml};
-use serde_json::Value;
+use common::serve::service;
 
 use self::{sources::Sources, workload::Workload};
 use crate::{
@@ -22,6 +22,8 @@ use crate::{
     plan::{self, Decision, Options, Outcome},
     state::{Facts, State},
 };
+
+const LONGEST_OUTPUT: usize = 64 << 20;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -72,17 +74,17 @@ pub fn run(arguments: &Arguments) -> ExitCode {
 async fn explain(arguments: &Arguments) -> anyhow::Result<()> {
     let documents = input::read(&[&*arguments.files, &arguments.more_files].concat())?;
     let mut sources = Sources::open(arguments, &documents).await?;
-    let workloads = documents.iter().filter_map(|document| Workload::new(document, &sources.namespace).transpose());
-    let workloads = workloads.collect::<anyhow::Result<Vec<_>>>()?;
-    ensure!(!workloads.is_empty(), "found no pod and no workload with a pod template");
-
     let options = Options {
         fixer_image: Some(arguments.fixer_image.clone()),
         default_pod_security: arguments.default_pod_security,
         agent: arguments.agent,
     };
-    let (mut report, mut pods) = (sources.remarks(), Vec::new());
-    for Workload { title, namespace, mut object, claims } in workloads {
+    let (mut report, mut pods) = (sources.remarks(), String::new());
+    let mut has_workload = false;
+    for document in documents {
+        let Some(workload) = Workload::new(&document, &sources.namespace)? else { continue };
+        let Workload { title, namespace, mut object, claims } = workload;
+        has_workload = true;
         let pod = common::cluster::object::from_value(&object, Pod::read).with_context(|| title.clone())?;
         sources.expect(&namespace, claims).await.with_context(|| title.clone())?;
         let (state, mut asked) = (State::default(), Vec::new());
@@ -100,15 +102,22 @@ async fn explain(arguments: &Arguments) -> anyhow::Result<()> {
             json_patch::patch(&mut object, &patch).with_context(|| title.clone())?;
             break;
         }
-        pods.push(object);
+        match arguments.output {
+            Some(Format::Yaml) => write!(pods, "---\n{}", serde_saphyr::to_string(&object)?)?,
+            Some(Format::Json) => writeln!(pods, "{object:#}")?,
+            None => {}
+        }
+        ensure!(
+            report.len() + pods.len() <= LONGEST_OUTPUT,
+            "the answer is over the limit of 64 MiB: give fewer objects"
+        );
     }
-    let Some(format) = arguments.output else { return print(&report) };
+    ensure!(has_workload, "found no pod and no workload with a pod template");
+    if arguments.output.is_none() {
+        return print(&report);
+    }
     eprint!("{report}");
-    let render = |pod: &Value| match format {
-        Format::Yaml => Ok(format!("---\n{}", yaml::write(pod)?)),
-        Format::Json => Ok(format!("{pod:#}\n")),
-    };
-    print(&pods.iter().map(render).collect::<anyhow::Result<String>>()?)
+    print(&pods)
 }
 
 fn print(text: &str) -> anyhow::Result<()> {

@@ -1,6 +1,9 @@
 //! Where `explain` finds objects: in the files first, then in the cluster if there is one.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use anyhow::{Context, ensure};
 use common::cluster::{
@@ -27,6 +30,8 @@ pub struct Sources {
     pub fetched: Fetched,
     initializers: BTreeMap<String, Rules>,
     cluster: Option<Api>,
+    /// What the cluster has been asked for.
+    asked: BTreeSet<Wanted>,
 }
 
 impl Sources {
@@ -41,6 +46,7 @@ impl Sources {
             namespace: namespace.unwrap_or("default").to_owned(),
             fetched: Fetched::default(),
             initializers: BTreeMap::new(),
+            asked: BTreeSet::new(),
             cluster: client.map(|client| Api::new(client, crate::NAME, Duration::from_secs(5), 1)),
         };
         let (claims, others): (Vec<_>, Vec<_>) = documents.iter().partition(|document| document.kind() == CLAIM.name);
@@ -121,8 +127,8 @@ impl Sources {
         Ok(())
     }
 
-    pub async fn fetch(&mut self, Wanted(kind, key): &Wanted) -> anyhow::Result<()> {
-        let Some(cluster) = &self.cluster else { return Ok(()) };
+    pub async fn fetch(&mut self, wanted @ Wanted(kind, key): &Wanted) -> anyhow::Result<()> {
+        let Some(cluster) = self.cluster.as_ref().filter(|_| self.asked.insert(wanted.clone())) else { return Ok(()) };
         match cluster.get(*kind, key).await {
             Ok(Some(reply)) => drop(reply.read(|object| self.fetched.add(*kind, key, object).map(Some))?),
             Ok(None) => {}
