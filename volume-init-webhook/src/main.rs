@@ -57,7 +57,7 @@ fn main() -> ExitCode {
         Some(Command::Explain(arguments)) => explain::run(&arguments),
         None => service::run::<Settings>(NAME, &common, async |service| {
             let cluster = Cluster::connect(service, &common, Identity { reporter: NAME, lease: None }).await?;
-            admission.serve(&cluster, run::spawn(&cluster, options))
+            admission.serve(&cluster, run::spawn(&cluster, options, admission.configuration(&cluster)))
         }),
     }
 }

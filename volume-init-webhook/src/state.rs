@@ -13,6 +13,7 @@ use common::{
 
 use crate::model::{
     claim::{CLASS, Claim, Class},
+    coverage::Coverage,
     namespace::Namespace,
     rules::{Rule, Rules},
 };
@@ -26,6 +27,8 @@ pub struct State {
     pub classes: Cache<Class>,
     pub namespaces: Cache<Namespace>,
     pub workspaces: Cache<Labels>,
+    /// Of the one configuration.
+    pub coverage: Cache<Coverage>,
 }
 
 impl State {

@@ -10,6 +10,7 @@ use std::{
 use anyhow::Context;
 
 use super::pair::{Pair, Served};
+use crate::serve::metrics;
 
 /// Serves the files' pair, and looks for a new one every second: kubelet swaps symlinks, which inotify misses.
 pub(super) fn spawn(certificate: PathBuf, key: PathBuf, served: Arc<Served>) -> anyhow::Result<()> {
@@ -22,6 +23,7 @@ pub(super) fn spawn(certificate: PathBuf, key: PathBuf, served: Arc<Served>) -> 
             let problem = problem.map(|error| format!("{error:#}")).unwrap_or_default();
             if !problem.is_empty() && problem != reported {
                 tracing::warn!("keeping the last good certificate: {problem}");
+                metrics::outcome("CertificateUnreadable");
             }
             reported = problem;
         }

@@ -13,6 +13,7 @@ use std::{net::IpAddr, path::PathBuf, sync::Arc, time::Duration};
 use anyhow::bail;
 use clap::Args;
 pub use review::{Mutation, Mutator, Request};
+pub use secret::CONFIGURATION;
 
 use crate::{
     cluster::connection::Cluster,
@@ -56,13 +57,17 @@ impl Admission {
         self.port.is_some() || self.tls_cert_file.is_some() || self.tls_private_key_file.is_some()
     }
 
+    /// The name of the MutatingWebhookConfiguration.
+    pub fn configuration(&self, cluster: &Cluster) -> &str {
+        self.webhook_configuration.as_deref().unwrap_or(cluster.service.name)
+    }
+
     pub fn serve<M: Mutator>(&self, cluster: &Cluster, mutator: Arc<M>) -> anyhow::Result<()> {
         let served = Arc::new(pair::Served::default());
         match (&self.tls_cert_file, &self.tls_private_key_file) {
             (Some(certificate), Some(key)) => files::spawn(certificate.clone(), key.clone(), served.clone())?,
             (None, None) => {
-                let configuration = self.webhook_configuration.as_deref().unwrap_or(cluster.service.name);
-                secret::spawn(cluster, configuration, self.tls_validity, served.clone());
+                secret::spawn(cluster, self.configuration(cluster), self.tls_validity, served.clone());
             }
             _ => bail!("give both --tls-cert-file and --tls-private-key-file, or neither"),
         }

@@ -28,7 +28,7 @@ use crate::{
 };
 
 const SECRET: Kind = Kind::new("v1", "Secret", "secrets");
-const CONFIGURATION: Kind =
+pub const CONFIGURATION: Kind =
     Kind::new("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", "mutatingwebhookconfigurations");
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

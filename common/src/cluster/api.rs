@@ -130,7 +130,7 @@ impl Api {
     }
 
     /// Makes an empty object unless it exists. Unlike a plain create, RBAC can limit this to one name.
-    pub(crate) async fn ensure(&self, kind: Kind, key: &str) -> Result<Reply> {
+    pub async fn ensure(&self, kind: Kind, key: &str) -> Result<Reply> {
         let object = json!({"apiVersion": kind.api_version, "kind": kind.name, "metadata": {"name": split(key).1}});
         self.call(Method::PATCH, kind, kind.path(key), Some(("application/apply-patch+yaml", &object))).await
     }

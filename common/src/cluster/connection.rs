@@ -35,7 +35,7 @@ pub struct Cluster {
     pub events: Events,
     pub(crate) service: Service,
     /// Where the Lease and the certificate Secret are.
-    pub(crate) namespace: String,
+    pub namespace: String,
     /// How many keys a queue works on at once.
     pub(crate) workers: usize,
     /// The queues, which finish their work when the service stops.

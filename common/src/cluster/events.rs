@@ -7,11 +7,11 @@ use std::{
 };
 
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use super::{
-    api::{Api, Error},
+    api::{self, Api, Error},
     error,
     kind::{self, Kind, Target},
 };
@@ -53,6 +53,8 @@ struct Pending {
 
 #[derive(Clone)]
 pub struct Events {
+    api: Api,
+    reporter: &'static str,
     backlog: mpsc::Sender<Option<Pending>>,
     /// What `publish_lasting` has published, and since when it has been remembering.
     lasting: Arc<Mutex<(HashSet<String>, Instant)>>,
@@ -62,12 +64,14 @@ impl Events {
     /// The future ends after [`Events::close`], once all that came before is sent.
     pub(crate) fn new(api: Api, reporter: &'static str) -> (Self, impl Future<Output = ()>) {
         let (backlog, mut receiver) = mpsc::channel(BACKLOG);
+        let lasting = Arc::new(Mutex::new((HashSet::new(), Instant::now())));
+        let events = Self { api: api.clone(), reporter, backlog, lasting };
         let deliver = async move {
             while let Some(Some(event)) = receiver.recv().await {
                 send(&api, reporter, event).await;
             }
         };
-        (Self { backlog, lasting: Arc::new(Mutex::new((HashSet::new(), Instant::now()))) }, deliver)
+        (events, deliver)
     }
 
     /// Logs and counts the note, and makes it an Event. The same note on the same `occasion` is the same Event,
@@ -90,15 +94,21 @@ impl Events {
         }
     }
 
-    fn enqueue(&self, subject: Target, note: Note, suffix: String) {
-        metrics::outcome(note.reason);
-        let (kind, object) = (subject.kind.name, &*subject.key);
-        if note.warning {
-            tracing::warn!(kind, object, reason = note.reason, "{}", note.message);
-        } else {
-            tracing::info!(kind, object, reason = note.reason, "{}", note.message);
+    /// For a caller that must know that the Event exists. Of all that have one subject and `suffix`, the first counts.
+    pub async fn deliver(&self, subject: Target, note: Note, suffix: String) -> api::Result<()> {
+        let pending = Pending { subject, note, suffix, time: Timestamp::now() };
+        match self.api.create(EVENT, &pending.object(self.reporter)).await.map(drop) {
+            Ok(()) => pending.log(),
+            Err(Error::Stale(_)) => {}
+            Err(error) => return Err(error),
         }
-        if self.backlog.try_send(Some(Pending { subject, note, suffix, time: Timestamp::now() })).is_err() {
+        Ok(())
+    }
+
+    fn enqueue(&self, subject: Target, note: Note, suffix: String) {
+        let pending = Pending { subject, note, suffix, time: Timestamp::now() };
+        pending.log();
+        if self.backlog.try_send(Some(pending)).is_err() {
             metrics::outcome("EventDropped");
         }
     }
@@ -108,22 +118,40 @@ impl Events {
     }
 }
 
-async fn send(api: &Api, reporter: &str, Pending { subject, note, suffix, time }: Pending) {
-    let (namespace, name) = kind::split(&subject.key);
-    let stem = name[..name.floor_char_boundary(200)].trim_end_matches(['.', '-']);
-    let event = json!({
-        "metadata": {"namespace": namespace.unwrap_or("default"), "name": format!("{stem}.{suffix}")},
-        "involvedObject": {
-            "apiVersion": subject.kind.api_version, "kind": subject.kind.name,
-            "namespace": namespace, "name": name, "uid": subject.uid,
-        },
-        "type": if note.warning { "Warning" } else { "Normal" },
-        "reason": note.reason,
-        "message": note.message,
-        "source": {"component": reporter},
-        "reportingComponent": reporter,
-        "firstTimestamp": Time(time), "lastTimestamp": Time(time), "count": 1,
-    });
+impl Pending {
+    fn object(&self, reporter: &str) -> Value {
+        let Self { subject, note, suffix, time } = self;
+        let (namespace, name) = kind::split(&subject.key);
+        let stem = name[..name.floor_char_boundary(200)].trim_end_matches(['.', '-']);
+        json!({
+            "metadata": {"namespace": namespace.unwrap_or("default"), "name": format!("{stem}.{suffix}")},
+            "involvedObject": {
+                "apiVersion": subject.kind.api_version, "kind": subject.kind.name,
+                "namespace": namespace, "name": name, "uid": subject.uid,
+            },
+            "type": if note.warning { "Warning" } else { "Normal" },
+            "reason": note.reason,
+            "message": note.message,
+            "source": {"component": reporter},
+            "reportingComponent": reporter,
+            "firstTimestamp": Time(*time), "lastTimestamp": Time(*time), "count": 1,
+        })
+    }
+
+    fn log(&self) {
+        let Self { subject, note, .. } = self;
+        metrics::outcome(note.reason);
+        let (kind, object) = (subject.kind.name, &*subject.key);
+        if note.warning {
+            tracing::warn!(kind, object, reason = note.reason, "{}", note.message);
+        } else {
+            tracing::info!(kind, object, reason = note.reason, "{}", note.message);
+        }
+    }
+}
+
+async fn send(api: &Api, reporter: &str, pending: Pending) {
+    let (event, Pending { subject, note, .. }) = (pending.object(reporter), pending);
     for attempt in 1..=ATTEMPTS {
         match api.create(EVENT, &event).await.map(drop) {
             Ok(()) | Err(Error::Stale(_)) => return,

@@ -140,8 +140,24 @@ impl<'a> Object<'a> {
         json.deserialize_map(Pick(wanted)).map_err(|error| malformed("metadata.annotations", &error))
     }
 
+    /// Since when the labels are surely as they are now, but for any that were taken off.
+    pub fn labelled_since(&self) -> i64 {
+        self.metadata.labels.and_then(|_| self.written(Part::Labels)).unwrap_or_default()
+    }
+
     pub fn managed_fields<T: Default + Deserialize<'a>>(&self) -> Result<T, Unreadable> {
         part("metadata.managedFields", self.metadata.managed_fields, LARGEST_PART)
+    }
+
+    /// When `part` was last written by anybody, or later, in seconds since 1970. `managedFields` has the time of each
+    /// manager's last write of any field.
+    pub fn written(&self, part: Part) -> Option<i64> {
+        let managers: Vec<Manager> = self.managed_fields().ok()?;
+        let has_part = |manager: &&Manager| match part {
+            Part::Spec => manager.fields_v1.spec.is_some(),
+            Part::Labels => manager.fields_v1.metadata.labels.is_some(),
+        };
+        managers.iter().filter(has_part).filter_map(|manager| seconds(manager.time.as_deref()?)).max()
     }
 
     pub fn spec<T: Default + Deserialize<'a>>(&self) -> Result<T, Unreadable> {
@@ -160,6 +176,33 @@ impl<'a> Object<'a> {
     pub fn fields<T: Deserialize<'a>>(&self) -> Result<T, Unreadable> {
         serde_json::from_str(self.text).map_err(|error| malformed("a field", &error))
     }
+}
+
+#[derive(Clone, Copy)]
+pub enum Part {
+    Spec,
+    Labels,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Manager {
+    time: Option<String>,
+    fields_v1: ManagedParts,
+}
+
+#[derive(Default, Deserialize)]
+struct ManagedParts {
+    #[serde(rename = "f:spec")]
+    spec: Option<IgnoredAny>,
+    #[serde(default, rename = "f:metadata")]
+    metadata: ManagedMetadata,
+}
+
+#[derive(Default, Deserialize)]
+struct ManagedMetadata {
+    #[serde(rename = "f:labels")]
+    labels: Option<IgnoredAny>,
 }
 
 /// Trims an object that comes from a file, just as one from the API server.

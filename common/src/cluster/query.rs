@@ -75,11 +75,11 @@ impl Query {
         Self { fields: Some(selector), ..self }
     }
 
-    /// The metadata of one object. RBAC can allow this for that name alone.
-    pub(crate) fn one(kind: Kind, key: &str) -> Self {
+    /// One object. RBAC can allow this for that name alone.
+    pub fn one(kind: Kind, key: &str) -> Self {
         let name = kind::split(key).1;
         let collection = kind.path(key.strip_suffix(name).unwrap_or_default());
-        Self { collection, fields: Some(format!("metadata.name={name}")), ..Self::metadata(kind) }
+        Self { collection, ..Self::all(kind).with_fields(format!("metadata.name={name}")) }
     }
 
     /// Calls `each` with every object, as a live read finds them. A kind whose CRD is missing has none.

@@ -98,11 +98,13 @@ impl<K: Clone + Eq + Hash> Keys<K> {
         self.running.remove(&key);
         let has_news = self.waiting.remove(&key);
         let before = self.setbacks.remove(&key);
+        let was_failing = before.is_some();
         match result {
             Ok(()) => {}
             Err(Error::Standby) => drop(self.parked.insert(key.clone())),
             Err(error) => self.back_off(key.clone(), error, before.as_ref()),
         }
+        metrics::work_failing(i64::from(self.setbacks.contains_key(&key)) - i64::from(was_failing));
         if has_news {
             self.add(key);
         }

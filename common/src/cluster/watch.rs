@@ -51,6 +51,15 @@ impl<V: 'static> Watch<V> {
         self.start(cluster, Some(cluster.service.readiness.caches.hold()), Box::new(handle));
     }
 
+    /// For a watch that the service can do its main job without. It begins once the caches are full.
+    pub fn spawn_last(self, cluster: &Cluster, handle: impl FnMut(Update<V>) + Send + 'static) {
+        let cluster = cluster.clone();
+        tokio::spawn(async move {
+            cluster.service.readiness.caches.released().await;
+            self.start(&cluster, None, Box::new(handle));
+        });
+    }
+
     fn start(self, cluster: &Cluster, unlisted: Option<Hold>, handle: Box<dyn FnMut(Update<V>) + Send>) {
         let kind = self.query.kind;
         let unreadable = UnreadableObjects::new(kind, cluster.events.clone());

@@ -101,6 +101,7 @@ impl Listener {
                 && since.elapsed() > self.grace
             {
                 lost.cancel();
+                super::metrics::outcome("ConnectionEvicted");
             }
             if let Ok(Ok(permit)) = timeout(self.grace / 10, self.seats.clone().acquire_owned()).await {
                 return permit;
@@ -118,6 +119,7 @@ impl Listener {
                 // Out of descriptors, most likely. Time-outs will free some.
                 Err(error) => {
                     tracing::warn!("cannot accept a connection: {error}");
+                    super::metrics::outcome("AcceptFailed");
                     tokio::time::sleep(Duration::from_millis(100)).await;
                 }
             }

@@ -51,6 +51,12 @@ static RECONCILES: LazyLock<Histogram> =
 static ADMISSIONS: LazyLock<Histogram> =
     LazyLock::new(|| durations("admission_duration_seconds", "Time to answer one admission review"));
 static LEADER: LazyLock<Gauge> = LazyLock::new(|| gauge("leader", "1 while this replica may write"));
+static FAILING: LazyLock<Gauge> =
+    LazyLock::new(|| gauge("work_failing", "Objects whose last try failed, and that wait for the next"));
+
+pub(crate) fn work_failing(change: i64) {
+    FAILING.inc_by(change);
+}
 
 pub fn outcome(reason: &'static str) {
     OUTCOMES.get_or_create(&vec![("reason", reason.into())]).inc();

@@ -19,6 +19,7 @@ const IS_DEFAULT: [&str; 2] =
 #[derive(Clone, Debug)]
 pub struct Claim {
     pub labels: Labels,
+    pub labelled_since: i64,
     /// `None` if the claim leaves it out.
     pub class: Option<Box<str>>,
     pub block: bool,
@@ -42,6 +43,7 @@ impl Claim {
         let class = annotations.get(BETA_CLASS).or(spec.storage_class_name.as_deref());
         Ok(Self {
             labels: object.labels()?,
+            labelled_since: object.labelled_since(),
             class: class.map(|class| text::name(class).into()),
             block: spec.volume_mode.as_deref() == Some("Block"),
             read_only: only_reads || annotations.get(NFS_READ_ONLY).and_then(text::boolean) == Some(true),

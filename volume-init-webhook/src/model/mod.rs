@@ -4,6 +4,7 @@ pub mod acl;
 pub mod binding;
 mod capped;
 pub mod claim;
+pub mod coverage;
 pub mod expansion;
 pub mod initializer;
 pub mod names;

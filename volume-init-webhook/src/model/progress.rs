@@ -20,6 +20,7 @@ pub struct ContainerStatus {
 
 #[derive(Debug, Default, Deserialize)]
 pub struct ContainerState {
+    pub waiting: Option<Detail>,
     pub running: Option<Detail>,
     pub terminated: Option<Detail>,
 }
@@ -27,6 +28,7 @@ pub struct ContainerState {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Detail {
+    pub reason: String,
     /// A tenant's text.
     pub message: String,
     pub exit_code: i32,

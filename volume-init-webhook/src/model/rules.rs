@@ -3,7 +3,7 @@
 use common::{
     cluster::{
         condition::{self, Reported},
-        object::Object,
+        object::{Object, Part},
     },
     values::{quantity::Size, text::quote},
 };
@@ -32,6 +32,8 @@ pub struct Rule {
     pub name: String,
     pub matcher: Matcher,
     pub action: Action,
+    /// Since when its Initializer is surely as it is now, in seconds since 1970.
+    pub since: i64,
 }
 
 #[derive(Debug)]
@@ -69,6 +71,8 @@ impl Rules {
         let (spec, reported) = condition::read::<Spec>(object, INITIALIZER);
         let mut problems: Vec<_> = spec.as_ref().err().cloned().into_iter().collect();
         let spec = spec.unwrap_or_default();
+        let since =
+            if object.generation() == 1 { object.created() } else { object.written(Part::Spec).unwrap_or(i64::MAX) };
         let mut rules = Vec::new();
         for (index, rule) in spec.pvc_initializers.iter().enumerate() {
             let mut report = |cause: String| problems.push(format!("pvcInitializers[{index}]: {cause}"));
@@ -77,7 +81,7 @@ impl Rules {
                     if let Action::Dangling(name) = &action {
                         report(format!("initContainers has no {}", quote(name)));
                     }
-                    rules.push(Rule { name: format!("{initializer}/{}", matcher.name), matcher, action });
+                    rules.push(Rule { name: format!("{initializer}/{}", matcher.name), matcher, action, since });
                 }
                 Err(cause) => report(cause),
             }

@@ -2,6 +2,7 @@
 
 mod confinement;
 mod expression;
+pub mod findings;
 mod matching;
 mod ownership;
 mod places;
@@ -30,6 +31,8 @@ use crate::{
 
 /// Where a volume is mounted when it must not cover anything in the image.
 const OWN_ROOT: &str = "/pvkit";
+/// How much of a name fits before a digest.
+const LONGEST_STEM: usize = 54;
 /// In bytes of JSON, for one pod. etcd takes 1.5 MiB, and a pod that outgrew that would be refused.
 const LARGEST_ADDITION: usize = 512 << 10;
 
@@ -187,7 +190,7 @@ impl<'a: 'c, 'c> PodVolume<'a, 'c> {
         let mut name = plain.clone();
         while !text::is_dns_label(&name) || taken.contains(&name) {
             let letters = plain.chars().map(|c| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' });
-            let start: String = letters.skip_while(|c| *c == '-').take(54).collect();
+            let start: String = letters.skip_while(|c| *c == '-').take(LONGEST_STEM).collect();
             name = format!("{start}-{}", &text::digest(&[stem, volume, &name])[..8]);
         }
         name

@@ -1,10 +1,12 @@
 //! The webhook: keeps the caches that reviews are answered from, and reports each Initializer's status.
 
 mod admit;
+mod report;
 
 use std::sync::{Arc, Mutex};
 
 use common::{
+    admission::CONFIGURATION,
     cluster::{
         api::{self, Api},
         connection::Cluster,
@@ -21,6 +23,7 @@ use tokio::sync::Notify;
 use crate::{
     model::{
         claim::{CLASS, Claim, Class},
+        coverage::Coverage,
         initializer::INITIALIZER,
         namespace::Namespace,
         rules::Rules,
@@ -36,13 +39,15 @@ pub struct Controller {
     claim_seen: Notify,
 }
 
-pub fn spawn(cluster: &Cluster, options: Options) -> Arc<Controller> {
+/// `configuration` is the name of the MutatingWebhookConfiguration.
+pub fn spawn(cluster: &Cluster, options: Options, configuration: &str) -> Arc<Controller> {
     if options.fixer_image.is_none() {
         tracing::warn!("--fixer-image is not set, so ownership rules are skipped");
     }
     let controller =
         Arc::new(Controller { api: cluster.api.clone(), options, state: Mutex::default(), claim_seen: Notify::new() });
-    let [initializers, claims, classes, namespaces, workspaces, reporter] = std::array::from_fn(|_| controller.clone());
+    let [initializers, claims, classes, namespaces, workspaces, coverage, reporter] =
+        std::array::from_fn(|_| controller.clone());
     let queue = Queue::default();
     let changed = queue.clone();
     Watch::new(Query::all(INITIALIZER), |object| Ok(Some(Rules::new(object)))).spawn(cluster, move |update| {
@@ -64,6 +69,9 @@ pub fn spawn(cluster: &Cluster, options: Options) -> Arc<Controller> {
     Watch::new(Query::metadata(WORKSPACE), |object| object.labels().map(Some))
         .if_installed()
         .spawn(cluster, move |update| drop(lock(&workspaces.state).workspaces.apply(update)));
+    Watch::new(Query::one(CONFIGURATION, configuration), Coverage::trim)
+        .spawn(cluster, move |update| drop(lock(&coverage.state).coverage.apply(update)));
+    report::spawn(cluster, controller.clone());
     queue.spawn(cluster, move |name| reporter.clone().report(name));
     controller
 }

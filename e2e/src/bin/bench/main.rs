@@ -8,9 +8,10 @@ mod measure;
 mod pods;
 mod scale;
 
-const PARTS: [(&str, fn()); 5] = [
+const PARTS: [(&str, fn()); 6] = [
     ("claims", claims::run),
     ("pods", pods::run),
+    ("watching", pods::watching),
     ("labels", labels::run),
     ("fixer", fixer::run),
     ("scale", scale::run),

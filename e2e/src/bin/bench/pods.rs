@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use e2e::{
     WEBHOOK,
-    objects::{With, init_containers, pod},
+    objects::{With, claim, init_containers, pod},
 };
 use serde_json::{Value, json};
 
@@ -42,4 +42,33 @@ pub fn run() {
     let missed = pods.iter().map(|pod| f64::from(init_containers(pod).is_empty())).sum();
     amount("Of those, pods without their init container", "", missed, 0.0);
     amount("API calls for all these pods", "", i32::try_from(calls() - calls_before).unwrap().into(), 0.0);
+}
+
+/// The webhook's memory beside 10,000 claims and 10,000 pods, every tenth of which it has missed.
+pub fn watching() {
+    let cluster = measure::cluster(WEBHOOK, &[]);
+    cluster.use_local_path();
+    let add = async |number: u32| {
+        create(&cluster, &claim(&format!("default/c{number}"), "local-path")).await;
+        let pod = pod(&format!("default/p{number}"), &format!("c{number}"));
+        create(&cluster, &pod.with(json!({"spec": {"schedulerName": "none"}}))).await;
+    };
+    let first = cluster.run(WEBHOOK, &[]);
+    cluster.wait_for_injection(&pod("default/probe", "data"));
+    at_once(0..9000, add);
+    let growing = first.peak_memory();
+    drop(first);
+    at_once(9000..10_000, add);
+
+    let webhook = cluster.run(WEBHOOK, &[]);
+    let start = Instant::now();
+    let told = || webhook.metric("pvkit_outcomes_total{reason=\"VolumeInitMissed\"");
+    e2e::until("every missed pod to be told", told, |told| *told == 1000);
+    amount("From the webhook's return until 1,000 missed pods are told", " s", start.elapsed().as_secs_f64(), 30.0);
+    amount(
+        "volume-init-webhook: peak memory with 10,000 pods and claims",
+        " MB",
+        growing.max(webhook.peak_memory()),
+        48.0,
+    );
 }

@@ -5,6 +5,8 @@ mod applications;
 mod disk;
 mod explain;
 mod fixer;
+mod like_kubectl;
+mod reports;
 mod rules;
 mod server;
 

@@ -1,0 +1,123 @@
+//! Looks at a stored pod for volumes that were not prepared: the webhook missed it, or a container failed.
+
+use common::{
+    cluster::{
+        events::Note,
+        kind::{self, Target},
+        object::Object,
+    },
+    values::text,
+};
+
+use super::{Options, Outcome, Verdict, decide};
+use crate::{
+    model::{
+        names::{BUILT_IN, INFIX, SKIPPED},
+        pod::{POD, Pod},
+        progress::{ContainerStatus, Progress},
+        rules::Rule,
+    },
+    state::{Facts, Fetched, State},
+};
+
+pub const MISSED: &str = "VolumeInitMissed";
+pub const FAILED: &str = "VolumeInitFailed";
+/// What kubelet says of a container that it cannot start.
+const STUCK: [&str; 6] = [
+    "ErrImagePull",
+    "ImagePullBackOff",
+    "ErrImageNeverPull",
+    "InvalidImageName",
+    "CreateContainerConfigError",
+    "CreateContainerError",
+];
+
+/// All that is kept of a pod, and only of one that has something to tell.
+#[derive(Debug, PartialEq)]
+pub struct Findings {
+    pub pod: Target,
+    pub has_succeeded: bool,
+    /// Each with a name that is the same on every replica and after a restart.
+    pub notes: Vec<(String, Note)>,
+}
+
+pub fn examine(object: &Object, state: &State, options: &Options) -> Option<Findings> {
+    let pod = Pod::read(object).ok().filter(|pod| pod.spec.claims().next().is_some() && !object.is_deleting())?;
+    let (progress, rules): (Progress, _) = (object.status().ok()?, state.rules());
+    let named = |topic: &str, note| (text::digest(&[object.uid(), topic]), note);
+
+    let ours = progress.init_container_statuses.iter().filter(|status| is_ours(&status.name, &rules));
+    let mut notes: Vec<_> =
+        ours.filter_map(|status| Some(named(&status.name, failure(status, &progress)?))).take(8).collect();
+    // A note shows that the webhook has seen the pod.
+    if !progress.is_finished() && pod.annotations.get(SKIPPED).is_none() {
+        notes.extend(missed(object, &pod, &rules, state, options).map(|note| named("", note)));
+    }
+    (!notes.is_empty()).then(|| Findings {
+        pod: object.target(POD),
+        has_succeeded: progress.phase == "Succeeded",
+        notes,
+    })
+}
+
+fn is_ours(container: &str, rules: &[&Rule]) -> bool {
+    let mut stems = rules.iter().map(|rule| rule.action.stem()).chain([BUILT_IN]);
+    stems.any(|stem| container.starts_with(text_before_digest(&format!("{stem}{INFIX}"))))
+}
+
+fn text_before_digest(name: &str) -> &str {
+    &name[..name.floor_char_boundary(super::LONGEST_STEM)]
+}
+
+fn failure(status: &ContainerStatus, progress: &Progress) -> Option<Note> {
+    let ContainerStatus { name, state, last_state, .. } = status;
+    let stuck = state.waiting.as_ref().filter(|waiting| STUCK.contains(&waiting.reason.as_str()));
+    // While it is tried again, its last end still stands.
+    let ended = state.terminated.as_ref().or(last_state.terminated.as_ref());
+    // The built-in container exits with 0 under `onError: Continue`. A sidecar of a pod that has succeeded is killed.
+    let failed = ended.filter(|end| {
+        (end.exit_code != 0 && progress.phase != "Succeeded")
+            || (name.starts_with(BUILT_IN) && end.message.starts_with("cannot "))
+    });
+    let detail = stuck.or(failed)?;
+    let said = if detail.message.trim().is_empty() { &detail.reason } else { &detail.message };
+    let said = text::shorten(said.trim(), 700).replace(char::is_control, " ");
+    let how =
+        if stuck.is_some() { "cannot start".into() } else { format!("ended with the exit code {}", detail.exit_code) };
+    let message = format!(
+        "The init container {name} did not prepare its volume. Mend the cause and re-create the pod. It {how}: {said}"
+    );
+    Some(Note::warning(FAILED, message))
+}
+
+fn missed(object: &Object, pod: &Pod, rules: &[&Rule], state: &State, options: &Options) -> Option<Note> {
+    let (key, created, fetched) = (object.key(), object.created(), Fetched::default());
+    let namespace_name = kind::split(&key).0?;
+    let mut facts = Facts::new(state, &fetched);
+    let decision = decide(pod, namespace_name, rules, &mut facts, options);
+    let namespace = facts.namespace(namespace_name).ok()?;
+    if state.coverage.iter().any(|(_, coverage)| !coverage.includes(&namespace.labels, &pod.labels)) {
+        return None;
+    }
+    // Whatever the rule rests on must have been so when the pod was created. Times have whole seconds.
+    let was_due = |verdict: &&Verdict| {
+        let Outcome::Inject(Rule { matcher, since, .. }, _) = verdict.outcome else { return false };
+        let volume = pod.spec.claims().find(|volume| volume.name == verdict.volume);
+        let source = volume.and_then(|volume| volume.persistent_volume_claim.as_ref());
+        let claim = source.and_then(|source| facts.claim(namespace_name, &source.claim_name).ok());
+        let is_served_by_an_old_rule =
+            pod.spec.init_containers.iter().any(|init| init.name.contains(INFIX) && init.writes(verdict.volume));
+        let has_changed = (matcher.pod.is_some() && object.labelled_since() > created)
+            || (matcher.namespace.as_ref().or(matcher.workspace.as_ref()).is_some()
+                && namespace.labelled_since > created)
+            || (matcher.pvc.is_some() && claim.is_some_and(|claim| claim.labelled_since > created));
+        // A claim that is not known may yet turn out to be one that no rule serves.
+        *since < created && !has_changed && !is_served_by_an_old_rule && (source.is_none() || claim.is_some())
+    };
+    let volumes: Vec<_> = decision.verdicts.iter().filter(was_due).map(|verdict| verdict.volume).collect();
+    let message = format!(
+        "The pod has no init container for {}: the webhook was down, slow or not trusted when it was created. Re-create the pod.",
+        text::shorten(&volumes.join(", "), 300)
+    );
+    (!volumes.is_empty()).then(|| Note::warning(MISSED, message))
+}

@@ -1,0 +1,161 @@
+//! Tells the owner of each pod whose volume was not prepared, once, and counts those pods.
+//!
+//! An Event expires, and the webhook may write nothing on a pod. So what has been told is kept in a ConfigMap.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use common::{
+    cluster::{
+        api::{self, Error},
+        cache::{Cache, Update},
+        connection::Cluster,
+        events::Note,
+        kind::{Kind, Target},
+        query::Query,
+        queue::Queue,
+        watch::Watch,
+    },
+    lock,
+    serve::metrics::{self, Gauge},
+};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::time::MissedTickBehavior;
+
+use super::Controller;
+use crate::{
+    model::pod::POD,
+    plan::findings::{self, FAILED, Findings, MISSED},
+};
+
+const CONFIG_MAP: Kind = Kind::new("v1", "ConfigMap", "configmaps");
+/// Fifty Events a second at most.
+const PAUSE: Duration = Duration::from_millis(20);
+/// After so many Events, what has been told is stored, and failures get ahead of the rest again.
+const ROUND: usize = 100;
+/// As many as fit into a ConfigMap.
+const MOST_STORED: usize = 40_000;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct Reports;
+
+/// A pod, the name of a note, and that note.
+type Untold = (Target, String, Note);
+
+#[derive(Default, Deserialize)]
+struct Stored {
+    #[serde(default)]
+    data: HashMap<String, String>,
+}
+
+struct Reporter {
+    cluster: Cluster,
+    /// The ConfigMap.
+    store: String,
+    pods: Mutex<Pods>,
+    queue: Queue<Reports>,
+    gauges: [(&'static str, Gauge); 2],
+}
+
+#[derive(Default)]
+struct Pods {
+    findings: Cache<Findings>,
+    is_listed: bool,
+}
+
+pub(super) fn spawn(cluster: &Cluster, controller: Arc<Controller>) {
+    let reporter = Arc::new(Reporter {
+        cluster: cluster.clone(),
+        store: format!("{}/{}-reported", cluster.namespace, crate::NAME),
+        pods: Mutex::default(),
+        queue: Queue::default(),
+        gauges: [
+            (MISSED, metrics::gauge("pods_missed", "Pods that lack an init container which a rule would have added")),
+            (FAILED, metrics::gauge("pods_init_failed", "Pods whose injected container did not prepare its volume")),
+        ],
+    });
+    let watcher = reporter.clone();
+    Watch::new(Query::all(POD), move |pod| Ok(findings::examine(pod, &lock(&controller.state), &controller.options)))
+        .spawn_last(cluster, move |update| watcher.see(update));
+    reporter.queue.clone().spawn(cluster, move |Reports| reporter.clone().tell());
+}
+
+impl Reporter {
+    fn see(&self, update: Update<Findings>) {
+        let mut pods = lock(&self.pods);
+        let mut has_news = matches!(update, Update::ListEnds { .. });
+        pods.is_listed = has_news || (pods.is_listed && !matches!(update, Update::ListBegins));
+        for change in pods.findings.apply(update) {
+            let [old, new] = [&change.old, &change.new].map(|findings| findings.as_deref());
+            for (reason, gauge) in &self.gauges {
+                let counts = |findings: &Findings| {
+                    !findings.has_succeeded && findings.notes.iter().any(|(_, note)| note.reason == *reason)
+                };
+                gauge.inc_by(i64::from(new.is_some_and(counts)) - i64::from(old.is_some_and(counts)));
+            }
+            has_news |= new.is_some_and(|new| old.is_none_or(|old| old.notes != new.notes));
+        }
+        if has_news && pods.is_listed {
+            self.queue.add(Reports);
+        }
+    }
+
+    async fn tell(self: Arc<Self>) -> api::Result<()> {
+        if lock(&self.pods).findings.iter().next().is_none() {
+            return Ok(());
+        }
+        let api = &self.cluster.api;
+        let stored =
+            api.get(CONFIG_MAP, &self.store).await?.map(|reply| reply.read(|object| object.fields().map(Some)));
+        let exists = stored.is_some();
+        let Stored { data: told } = stored.transpose()?.and_then(|seen| seen.value.ok().flatten()).unwrap_or_default();
+        let (untold, mut changes) = self.compare(&told);
+        if untold.is_empty() || told.len() > MOST_STORED + changes.len() {
+            return Ok(());
+        }
+        let mut pace = tokio::time::interval(PAUSE);
+        pace.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        for (pod, name, note) in untold {
+            match self.cluster.events.deliver(pod, note, name.clone()).await {
+                Ok(()) => {}
+                // A namespace that is being deleted takes no Event. That must not keep the other pods waiting.
+                Err(Error::Refused(cause)) => {
+                    tracing::warn!("cannot create an Event: {cause}");
+                    metrics::outcome("EventDropped");
+                }
+                Err(error) => return Err(error),
+            }
+            changes.insert(name, "".into());
+            pace.tick().await;
+        }
+        if !exists {
+            api.ensure(CONFIG_MAP, &self.store).await?;
+        }
+        // Key by key, so that two replicas do not undo each other.
+        api.patch(CONFIG_MAP, &self.store, &json!({"data": changes})).await?;
+        self.queue.add(Reports);
+        Ok(())
+    }
+
+    /// The next round's notes, and a null for each stored name whose pod is gone.
+    fn compare(&self, told: &HashMap<String, String>) -> (Vec<Untold>, serde_json::Map<String, Value>) {
+        let pods = lock(&self.pods);
+        let notes = || {
+            pods.findings
+                .iter()
+                .flat_map(|(_, found)| found.notes.iter().map(move |(name, note)| (&found.pod, name, note)))
+        };
+        let untold = |reason| notes().filter(move |(_, name, note)| note.reason == reason && !told.contains_key(*name));
+        let next = untold(FAILED).chain(untold(MISSED)).take(ROUND);
+        let present: HashSet<_> = notes().map(|(_, name, _)| name).collect();
+        let gone = told.keys().filter(|name| pods.is_listed && !present.contains(name));
+        (
+            next.map(|(pod, name, note)| (pod.clone(), name.clone(), note.clone())).collect(),
+            gone.map(|name| (name.clone(), Value::Null)).collect(),
+        )
+    }
+}
