@@ -16,6 +16,10 @@ lint:
 test *filter:
     cargo test --workspace {{ filter }}
 
+# Test the alerts with promtool
+test-alerts:
+    cargo test --workspace --test cluster alerts:: -- --ignored
+
 # Run the control-plane tests on the oldest supported Kubernetes
 test-oldest:
     KUBERNETES_VERSION=1.29.4 cargo test --workspace --test cluster

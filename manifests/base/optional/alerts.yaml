@@ -49,3 +49,42 @@ spec:
       annotations:
         summary: Annotated NFS claims are not bound.
         runbook_url: docs/troubleshooting.md#pvkitclaimswaiting
+    - alert: PvkitPodsMissed
+      expr: max by (namespace) (pvkit_pods_missed) > 0
+      for: 5m
+      labels: {severity: warning}
+      annotations:
+        summary: Pods were created without the init container that a rule gives them.
+        runbook_url: docs/troubleshooting.md#pvkitpodsmissed
+    - alert: PvkitVolumeInitFailing
+      expr: max by (namespace) (pvkit_pods_init_failed) > 0
+      for: 5m
+      labels: {severity: warning}
+      annotations:
+        summary: Init containers did not prepare their volumes.
+        runbook_url: docs/troubleshooting.md#pvkitvolumeinitfailing
+    - alert: PvkitObjectsUnreadable
+      expr: max by (namespace, kind) (pvkit_objects_unreadable) > 0
+      for: 15m
+      labels: {severity: warning}
+      annotations:
+        summary: A pvkit service passes over {{ $labels.kind }} objects.
+        runbook_url: docs/troubleshooting.md#pvkitobjectsunreadable
+    - alert: PvkitWorkFailing
+      expr: max by (namespace, container) (pvkit_work_failing) > 0
+      for: 15m
+      labels: {severity: warning}
+      annotations:
+        summary: Work of {{ $labels.container }} keeps failing.
+        runbook_url: docs/troubleshooting.md#pvkitworkfailing
+    - alert: PvkitTroubleLogged
+      # A counter that has just appeared counts too.
+      expr: >-
+        sum by (namespace, container, reason) (
+        pvkit_outcomes_total{reason=~"UnknownVariable|CertificateUnreadable|EventDropped|AcceptFailed|BadReview"}
+        unless pvkit_outcomes_total offset 15m == pvkit_outcomes_total) > 0
+      for: 1m
+      labels: {severity: info}
+      annotations:
+        summary: The log of {{ $labels.container }} tells of {{ $labels.reason }}.
+        runbook_url: docs/troubleshooting.md#pvkittroublelogged

@@ -83,10 +83,10 @@ fn t1_a_restricted_pod_can_write_from_its_first_instruction() {
         ("1001:1001 2775\nwrote", "/pvkit/data: the node agent has prepared it")
     );
 
-    let path = local_claim("database");
+    let path = local_claim("postgresql");
     shell(&format!("chmod 777 {path}"));
     for _ in 0..2 {
-        assert!(run(postgresql(confined("database")), POSTGRESQL).1.contains("42"));
+        assert!(run(postgresql(confined("postgresql")), POSTGRESQL).1.contains("42"));
     }
 
     let path = local_claim("parts");
