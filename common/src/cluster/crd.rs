@@ -3,7 +3,7 @@
 use std::{fs, path::Path};
 
 use anyhow::ensure;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::values::yaml;
 
@@ -18,6 +18,11 @@ pub fn check<K: kube::CustomResourceExt>(file: &str) -> anyhow::Result<()> {
 pub fn check_with<K: kube::CustomResourceExt>(file: &str, adjust: impl FnOnce(&mut Value)) -> anyhow::Result<()> {
     let mut crd = serde_json::to_value(K::crd())?;
     adjust(&mut crd);
+    // Deleting a CRD deletes its objects, so no GitOps tool may prune one.
+    crd["metadata"]["annotations"] = json!({
+        "argocd.argoproj.io/sync-options": "Prune=false,Delete=false",
+        "kustomize.toolkit.fluxcd.io/prune": "disabled",
+    });
     tidy(&mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"], true);
     let text = format!("# Generated from the Rust types by `just generate`.\n{}", yaml::write(&crd)?);
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../manifests/base").join(file);
