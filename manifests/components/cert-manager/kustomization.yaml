@@ -1,9 +1,9 @@
-# volume-init-webhook gets its certificate from cert-manager, and loses the rights to keep its own.
+# certificate-from-cert-manager, for an overlay that also sets `namespace:`. Only vars are filled in late
+# enough to follow that, so this one prints kustomize's deprecation warning.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
-resources:
-- certificate.yaml
-# Unlike replacements, vars are filled in last, and so follow a namespace that the user's overlay sets.
+components:
+- ../certificate-from-cert-manager
 vars:
 - name: VOLUME_INIT_WEBHOOK_NAMESPACE
   objref: {apiVersion: v1, kind: Service, name: volume-init-webhook}
@@ -11,31 +11,11 @@ vars:
 configurations:
 - references.yaml
 patches:
-- target: {name: volume-init-webhook-certificate, group: rbac.authorization.k8s.io}
+- target: {labelSelector: pvkit.dev/guard=volume-init-webhook}
   patch: '{"$patch": "delete", "apiVersion": "v1", "kind": "Any", "metadata": {"name": "any"}}'
+- target: {kind: Certificate, name: volume-init-webhook}
+  patch: |
+    - {op: replace, path: /spec/dnsNames/0, value: volume-init-webhook.$(VOLUME_INIT_WEBHOOK_NAMESPACE).svc}
 - target: {kind: MutatingWebhookConfiguration, name: volume-init-webhook}
   patch: |
-    apiVersion: admissionregistration.k8s.io/v1
-    kind: MutatingWebhookConfiguration
-    metadata:
-      name: volume-init-webhook
-      annotations:
-        cert-manager.io/inject-ca-from: $(VOLUME_INIT_WEBHOOK_NAMESPACE)/volume-init-webhook
-- target: {kind: Deployment, name: volume-init-webhook}
-  patch: |
-    apiVersion: apps/v1
-    kind: Deployment
-    metadata: {name: volume-init-webhook}
-    spec:
-      template:
-        spec:
-          containers:
-          - name: volume-init-webhook
-            env:
-            - {name: PVKIT_TLS_CERT_FILE, value: /certificate/tls.crt}
-            - {name: PVKIT_TLS_PRIVATE_KEY_FILE, value: /certificate/tls.key}
-            volumeMounts:
-            - {name: certificate, mountPath: /certificate, readOnly: true}
-          volumes:
-          - name: certificate
-            secret: {secretName: volume-init-webhook-certificate}
+    - {op: replace, path: /metadata/annotations/cert-manager.io~1inject-ca-from, value: $(VOLUME_INIT_WEBHOOK_NAMESPACE)/volume-init-webhook}

@@ -39,6 +39,6 @@ metadata:
   labels: {app.kubernetes.io/name: volume-init-webhook, app.kubernetes.io/part-of: pvkit}
 spec:
   dnsNames:
-  - volume-init-webhook.$(VOLUME_INIT_WEBHOOK_NAMESPACE).svc
+  - volume-init-webhook.volume-init-webhook-system.svc
   secretName: volume-init-webhook-certificate
   issuerRef: {name: volume-init-webhook}

@@ -39,6 +39,6 @@ metadata:
   labels: {app.kubernetes.io/name: pv-label-keeper, app.kubernetes.io/part-of: pvkit}
 spec:
   dnsNames:
-  - pv-label-keeper.$(PV_LABEL_KEEPER_NAMESPACE).svc
+  - pv-label-keeper.pv-label-keeper-system.svc
   secretName: pv-label-keeper-certificate
   issuerRef: {name: pv-label-keeper}
