@@ -32,7 +32,8 @@ pub fn documents(bytes: &[u8]) -> anyhow::Result<Vec<Value>> {
     let documents = json.or_else(|_| {
         MEMORY.set(before);
         // Files that were joined with `cat` have a mark at the start of each.
-        serde_saphyr::from_str_multiple_with_options(&text.replace("\n\u{feff}", "\n"), options()).map_err(name_the_limit)
+        serde_saphyr::from_str_multiple_with_options(&text.replace("\n\u{feff}", "\n"), options())
+            .map_err(name_the_limit)
     })?;
     Ok(documents.into_iter().map(|Read(value)| value).filter(|value| !value.is_null()).collect())
 }

@@ -17,7 +17,10 @@ use tokio::time::{Instant, timeout_at};
 
 use super::Controller;
 use crate::{
-    model::pod::{POD, Pod},
+    model::{
+        names::OPT_OUT,
+        pod::{POD, Pod},
+    },
     plan::{self, Outcome},
     state::{Facts, Fetched, Wanted},
 };
@@ -71,6 +74,10 @@ impl Mutator for Controller {
     }
 
     async fn mutate(&self, request: Request<Pod>) -> Mutation {
+        if request.object.annotations.get(OPT_OUT) == Some("probe") {
+            let answer = format!("{} {} is being called", crate::NAME, env!("CARGO_PKG_VERSION"));
+            return Mutation { patch: Vec::new(), warnings: vec![answer] };
+        }
         let deadline = request.received + PATIENCE;
         let (mut fetched, mut asked) = (Fetched::default(), BTreeSet::new());
         loop {

@@ -119,3 +119,9 @@ fn on_openshift_a_pod_gets_no_container_that_its_scc_would_reject() {
     let created = cluster.dry_run(&under("restricted-v2")).unwrap();
     assert!(init_containers(&created).is_empty() && skipped(&created).contains("SCC restricted-v2"), "{created:#}");
 }
+
+#[test]
+fn one_command_shows_that_the_webhook_is_called() {
+    let probe = ["create", "--dry-run=server", "--warnings-as-errors", "-f", "manifests/examples/probe-pod.yaml"];
+    assert!(shared().0.kubectl(&probe, "").unwrap_err().contains("is being called"));
+}
