@@ -50,10 +50,13 @@ fn the_api_server_accepts_every_component_and_every_pod_passes_restricted() {
     let plain = tools::kustomize("manifests/overlays/all");
     assert_eq!(plain, tools::kustomize("manifests/overlays/all"));
 
-    let cases: [(&str, &[&str], &str); 9] = [
+    let cases: [(&str, &[&str], &str); 12] = [
         (NFS, &["high-availability"], "PodDisruptionBudget"),
         (NFS, &["policy-required"], "PVKIT_POLICY"),
         (WEBHOOK, &["cert-manager"], "volume-init-webhook.volume-init-webhook-system.svc"),
+        (WEBHOOK, &["certificate-from-cert-manager"], "volume-init-webhook.volume-init-webhook-system.svc"),
+        (KEEPER, &["label-admission", "label-admission-certificate-from-cert-manager"], "keeper-system.svc"),
+        (WEBHOOK, &["host-network"], "hostNetwork"),
         (WEBHOOK, &["node-agent"], "DaemonSet"),
         (WEBHOOK, &["fail-closed"], r#""failurePolicy":"Fail""#),
         (KEEPER, &["label-admission"], "/persistentvolumes"),
@@ -63,6 +66,7 @@ fn the_api_server_accepts_every_component_and_every_pod_passes_restricted() {
     ];
     assert_eq!(fs::read_dir(tools::repository().join("manifests/components")).unwrap().count(), cases.len());
     let mut every: Vec<_> = cases.iter().filter_map(|case| case.1.last().copied()).collect();
+    every.retain(|component| !component.contains("certificate-from") && *component != "host-network");
     every.sort_by_key(|component| *component == "fail-closed");
     for (overlay, components, mark) in cases.into_iter().chain([("all", &every[..], "PodMonitor")]) {
         let folder = cluster.sandbox.overlay(overlay, components, "");
@@ -70,7 +74,10 @@ fn the_api_server_accepts_every_component_and_every_pod_passes_restricted() {
         assert!(json!(objects).to_string().contains(mark) && !json!(plain).to_string().contains(mark), "{mark}");
         cluster.kubectl(&["apply", "--dry-run=server", "--validate=strict", "-k", &folder], "").unwrap();
         for deployment in objects.iter().filter(|object| object["kind"] == "Deployment") {
-            let spec = deployment["spec"]["template"]["spec"].clone().with(json!({"serviceAccountName": null}));
+            let spec = deployment["spec"]["template"]["spec"]
+                .clone()
+                .with(json!({"serviceAccountName": null, "hostNetwork": null}));
+            assert!(!spec.to_string().contains("runAsUser"), "OpenShift chooses the user");
             let labels = &deployment["spec"]["template"]["metadata"]["labels"];
             cluster.dry_run(&object(POD, "strict/pod", spec).with(json!({"metadata": {"labels": labels}}))).unwrap();
         }
@@ -119,11 +126,33 @@ fn a_users_overlay_moves_a_service_and_changes_its_image() {
 }
 
 #[test]
+fn the_cert_manager_components_without_vars_warn_of_nothing_and_never_name_the_wrong_namespace() {
+    let sandbox = e2e::process::Sandbox::default();
+    let build = |folder: &str| Command::new(tools::kubernetes("kubectl")).args(["kustomize", folder]).output().unwrap();
+    let (component, moved) = ("certificate-from-cert-manager", "namespace: storage");
+    let all = ["label-admission", "label-admission-certificate-from-cert-manager", component];
+    assert_eq!(String::from_utf8_lossy(&build(&sandbox.overlay("all", &all, "")).stderr), "");
+
+    let refusal = build(&sandbox.overlay(WEBHOOK, &[component], moved)).stderr;
+    assert!(String::from_utf8_lossy(&refusal).contains("set-the-namespace-in-an-overlay-below"));
+    let below = sandbox.overlay(WEBHOOK, &[], moved).replace(sandbox.folder.to_str().unwrap(), "..");
+    sandbox.write(
+        "above/kustomization.yaml",
+        format!("resources: [{below}]\ncomponents: [../manifests/components/{component}]"),
+    );
+    let layered = tools::kustomize(sandbox.folder.join("above").to_str().unwrap());
+    assert_eq!(layered, tools::kustomize(&sandbox.overlay(WEBHOOK, &["cert-manager"], moved)));
+}
+
+#[test]
 fn applying_again_changes_nothing_and_undeploy_keeps_data_and_the_other_services() {
     let cluster = Cluster::start();
-    script(&cluster, &["deploy", WEBHOOK, "registry.example:5000/hook:v1"]);
+    script(&cluster, &["install", "registry.example:5000/", WEBHOOK, "v1"]);
     let deployment = cluster.get(DEPLOYMENT, "volume-init-webhook-system/volume-init-webhook");
-    assert_eq!(deployment["spec"]["template"]["spec"]["containers"][0]["image"], "registry.example:5000/hook:v1");
+    assert_eq!(
+        deployment["spec"]["template"]["spec"]["containers"][0]["image"],
+        "registry.example:5000/volume-init-webhook:v1"
+    );
 
     let folder = cluster.sandbox.overlay("all", &["label-admission", "high-availability"], "");
     cluster.install(&folder);

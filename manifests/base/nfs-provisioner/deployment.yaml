@@ -15,13 +15,12 @@ spec:
       enableServiceLinks: false
       nodeSelector: {kubernetes.io/os: linux}
       securityContext:
+        # The image names its user, and OpenShift chooses another.
         runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
         seccompProfile: {type: RuntimeDefault}
       containers:
       - name: nfs-provisioner
-        image: localhost/pvkit/nfs-provisioner:0.1.0
+        image: localhost/pvkit/nfs-provisioner:0.2.0
         imagePullPolicy: IfNotPresent
         env:
         - {name: PVKIT_METRICS_BIND_ADDRESS, value: ":8080"}

@@ -12,19 +12,18 @@ spec:
       labels: {app.kubernetes.io/part-of: pvkit}
       annotations:
         # fixer-image.yaml makes this follow a kustomize image override.
-        pvkit.dev/fixer-image: localhost/pvkit/volume-init-webhook:0.1.0
+        pvkit.dev/fixer-image: localhost/pvkit/volume-init-webhook:0.2.0
     spec:
       serviceAccountName: volume-init-webhook
       enableServiceLinks: false
       nodeSelector: {kubernetes.io/os: linux}
       securityContext:
+        # The image names its user, and OpenShift chooses another.
         runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
         seccompProfile: {type: RuntimeDefault}
       containers:
       - name: volume-init-webhook
-        image: localhost/pvkit/volume-init-webhook:0.1.0
+        image: localhost/pvkit/volume-init-webhook:0.2.0
         imagePullPolicy: IfNotPresent
         env:
         - {name: PVKIT_METRICS_BIND_ADDRESS, value: ":8080"}

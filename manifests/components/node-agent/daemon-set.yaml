@@ -25,7 +25,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
       - name: volume-init-agent
-        image: localhost/pvkit/volume-init-webhook:0.1.0
+        image: localhost/pvkit/volume-init-webhook:0.2.0
         imagePullPolicy: IfNotPresent
         args: [agent, --node-name=$(NODE_NAME)]
         env:

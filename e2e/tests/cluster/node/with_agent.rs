@@ -10,12 +10,14 @@ use super::*;
 pub const LOCAL_PATH: &str = "/opt/local-path-provisioner";
 const WRITE: &str = "stat -c '%u:%g %a' /data && touch /data/file && echo wrote";
 
-/// What the manual has an administrator add for NFS and CSI volumes, and a shorter wait.
+/// What the manual has an administrator add for NFS and CSI volumes, a shorter wait, and a user as OpenShift gives one.
 const PATCHES: &str = r#"patches:
 - target: {kind: DaemonSet, name: volume-init-agent}
   path: agent-kubelet-folder.yaml
 - target: {kind: Deployment, name: volume-init-webhook}
   patch: '[{"op": "add", "path": "/spec/template/spec/containers/0/env/-", "value": {"name": "PVKIT_NODE_AGENT_TIMEOUT", "value": "25s"}}]'
+- target: {kind: Deployment, name: volume-init-webhook}
+  patch: '[{"op": "add", "path": "/spec/template/spec/securityContext/runAsUser", "value": 1000660000}]'
 "#;
 
 pub fn install() {
