@@ -1,3 +1,5 @@
+version := `sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml`
+
 # List the tasks
 default:
     @just --list --unsorted
@@ -28,16 +30,29 @@ test-oldest:
 demo *flags:
     cargo demo {{ flags }}
 
-# Write the CRDs and docs/settings.md from the code
+# Write the CRDs, docs/settings.md, the version and the chart's files from the code
 generate:
-    GENERATE=1 cargo test --workspace checked_in
+    GENERATE=1 cargo test --workspace checked_in -- --skip chart::
+    GENERATE=1 cargo test --workspace --test cluster chart::the_checked_in
 
 # Build the images into target/images
 images:
     scripts/images
 
-# Install a service into the current cluster
-deploy service image=("localhost/pvkit/" + service + ":0.1.0"):
+# Build the images for amd64 and arm64, and push them to a registry
+push registry tag=version:
+    scripts/push {{ quote(registry) }} {{ quote(tag) }}
+
+# Install one service, or all, from that registry into the current cluster
+install registry service="all" tag=version:
+    scripts/install {{ quote(registry) }} {{ quote(service) }} {{ quote(tag) }}
+
+# Pack the Helm chart into target
+chart:
+    helm package manifests/chart --destination target
+
+# Install a service from any image
+deploy service image=("localhost/pvkit/" + service + ":" + version):
     scripts/deploy {{ quote(service) }} {{ quote(image) }}
 
 # Remove a service, and keep CRDs, records, PVs and claims
@@ -67,6 +82,14 @@ bench-agent:
 # Install each service from a git URL, outside the checkout, and let it do its job
 test-install:
     cargo test --workspace --test cluster install:: -- --ignored --nocapture
+
+# Push to a registry on loopback, and run the arm64 images (needs docker-registry and qemu-aarch64)
+test-push:
+    cargo test --workspace --test cluster push:: -- --ignored --nocapture
+
+# Upgrade the images from 0.1.0 under load, with kustomize and with Helm, on the real kubelet
+e2e-upgrade:
+    e2e/node/run rolling_upgrade::
 
 # Let release 0.1.0 store its objects, then upgrade to this checkout
 test-upgrade:

@@ -1,0 +1,54 @@
+//! `scripts/push` against a real registry on loopback, which asks for a password.
+
+use std::process::Command;
+
+use base64::prelude::*;
+use e2e::{SERVICES, process::Sandbox, tools, until};
+use serde_json::json;
+
+/// The user `pvkit` with the password `test`, as `htpasswd -B` writes it.
+const USERS: &str = "pvkit:$2b$05$pvkitpvkitpvkitpvkitpeJkU/8XY84AyTDYbQitee9eYqZAqbl52\n";
+
+#[test]
+#[ignore = "builds for two architectures: `just test-push`"]
+fn one_tag_holds_both_architectures_and_each_image_runs() {
+    let sandbox = Sandbox::default();
+    let settings = json!({
+        "version": 0.1, "http": {"addr": "127.0.0.1:0"}, "storage": {"filesystem": {"rootdirectory": "registry"}},
+        "auth": {"htpasswd": {"realm": "test", "path": sandbox.write("users", USERS)}},
+    });
+    let program = tools::output(Command::new("which").arg("docker-registry"), "").expect("install docker-registry");
+    let registry = sandbox.spawn(
+        program.trim().as_ref(),
+        &["serve".into(), sandbox.write("settings.yml", settings.to_string())],
+        &[],
+    );
+    let address = || Some(registry.log().split_once("listening on ")?.1.split('"').next()?.to_owned());
+    let address = until("the registry", address, Option::is_some).unwrap();
+
+    let run = |program: &str, arguments: &[&str]| {
+        let mut command = Command::new(program);
+        command.current_dir(tools::repository()).env("DOCKER_CONFIG", &sandbox.folder).args(arguments);
+        tools::output(command.env("PROFILE", std::env::var("PROFILE").unwrap_or_else(|_| "quick".into())), "")
+    };
+    let login = json!({"auths": {&address: {"auth": BASE64_STANDARD.encode("pvkit:test")}}});
+    sandbox.write("config.json", login.to_string());
+    tools::progress(&run("scripts/push", &[&format!("{address}/team")]).unwrap());
+
+    let store = format!("--root={0}/store --runroot={0}/run --storage-driver=vfs", sandbox.folder.display());
+    let buildah = |words: &str| run("buildah", &format!("{store} {words}").split(' ').collect::<Vec<_>>());
+    let version = env!("CARGO_PKG_VERSION");
+    for service in SERVICES {
+        for (architecture, runner) in [("amd64", "env"), ("arm64", "qemu-aarch64")] {
+            let pull = format!(
+                "from --quiet --pull-always --tls-verify=false --arch={architecture} {address}/team/{service}:{version}"
+            );
+            let root = buildah(&format!("mount {}", buildah(&pull).unwrap().trim())).unwrap();
+            let said = run(runner, &[&format!("{}/{service}", root.trim()), "--version"]);
+            assert_eq!(said.unwrap(), format!("{service} {version}\n"));
+        }
+    }
+    sandbox.write("config.json", "{}");
+    let refusal = buildah(&format!("pull --tls-verify=false {address}/team/nfs-provisioner:{version}")).unwrap_err();
+    assert!(refusal.contains("authentication required"), "{refusal}");
+}
