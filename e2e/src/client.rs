@@ -143,6 +143,12 @@ impl Client {
         events.remove(0)
     }
 
+    pub fn helm(&self, arguments: &[&str]) -> Result<String, String> {
+        let mut helm = Command::new(tools::package("kubernetes-helm").join("bin/helm"));
+        helm.env_clear().env("HOME", self.kubeconfig.parent().unwrap()).env("KUBECONFIG", &self.kubeconfig);
+        tools::output(helm.current_dir(tools::repository()).args(arguments), "")
+    }
+
     pub fn kubectl(&self, arguments: &[&str], input: &str) -> Result<String, String> {
         let mut kubectl = Command::new(tools::kubernetes("kubectl"));
         kubectl.env_clear().env("HOME", self.kubeconfig.parent().unwrap()).env("KUBECONFIG", &self.kubeconfig);

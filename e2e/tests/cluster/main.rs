@@ -4,6 +4,7 @@
 mod agent_speed;
 mod alerts;
 mod certificates;
+mod chart;
 mod faults;
 mod hostile;
 mod install;
@@ -15,5 +16,7 @@ mod nfs_speed;
 mod node;
 mod operating;
 mod outages;
+mod push;
 mod release;
+mod rolling_upgrade;
 mod webhook;

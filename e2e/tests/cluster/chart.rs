@@ -1,0 +1,200 @@
+//! The Helm chart: it renders what kustomize renders, and the real Helm installs, upgrades and removes it.
+
+use std::{collections::BTreeMap, fs, path::Path, process::Command};
+
+use e2e::{
+    KEEPER, NFS, SERVICES, WEBHOOK,
+    client::{key, name, text},
+    cluster::Cluster,
+    objects::{CONFIGURATION, DEPLOYMENT, INITIALIZER, Kind, With, nfs_claim, pod},
+    process::Sandbox,
+    tools,
+};
+use serde_json::{Value, json};
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+const CRD: Kind = Kind::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions");
+
+/// Fails unless the file has this text. With `GENERATE` set, writes it first.
+fn check(file: &Path, text: &str) {
+    if std::env::var_os("GENERATE").is_some() {
+        fs::create_dir_all(file.parent().unwrap()).unwrap();
+        fs::write(file, text).unwrap();
+    }
+    assert!(
+        fs::read_to_string(file).is_ok_and(|found| found == text),
+        "{} is out of date: run `just generate`",
+        file.display()
+    );
+}
+
+#[test]
+fn the_checked_in_versions_and_copies_follow_their_sources() {
+    let manifests = tools::repository().join("manifests");
+    let with_version = |line: &str| match line.rsplit_once(':') {
+        Some((start, _)) if line.contains("localhost/pvkit/") => format!("{start}:{VERSION}\n"),
+        Some((field @ ("version" | "appVersion"), _)) => format!("{field}: {VERSION}\n"),
+        _ => format!("{line}\n"),
+    };
+    let folders = ["base", "components"].iter().flat_map(|group| fs::read_dir(manifests.join(group)).unwrap());
+    let files =
+        folders.flat_map(|folder| fs::read_dir(folder.unwrap().path()).unwrap()).map(|file| file.unwrap().path());
+    for file in files.chain([manifests.join("chart/Chart.yaml")]) {
+        let (text, stem) = (fs::read_to_string(&file).unwrap(), file.file_stem().unwrap().to_str().unwrap());
+        match stem {
+            "deployment" | "daemon-set" | "Chart" => check(&file, &text.lines().map(with_version).collect::<String>()),
+            "kustomization" | "references" | "guard" | "fixer-image" => {}
+            _ => {
+                let source = file.strip_prefix(&manifests).unwrap();
+                let copy = format!("# A copy of manifests/{}, made by `just generate`.\n{text}", source.display());
+                check(&manifests.join("chart/files").join(source), &copy);
+            }
+        }
+    }
+}
+
+/// `settings` are below the service's name, and have commas between them.
+fn template(service: &str, settings: &str) -> Result<Vec<Value>, String> {
+    let mut helm = Command::new(tools::package("kubernetes-helm").join("bin/helm"));
+    helm.env_clear().current_dir(tools::repository());
+    helm.args(["template", "manifests/chart", "--namespace", &format!("{service}-system")]);
+    helm.args(settings.split(',').map(|setting| format!("--set={service}.{setting}")));
+    Ok(common::values::yaml::read(&tools::output(&mut helm, "")?).unwrap())
+}
+
+/// Without what only Helm or only kustomize needs, and with named entries in one order.
+fn comparable(objects: Vec<Value>) -> BTreeMap<String, Value> {
+    let tidy = |object: Value| {
+        let mut object = object.with(json!({"metadata": {"annotations": {"helm.sh/resource-policy": null}}}));
+        if object["spec"]["replicas"] == 1 {
+            object = object.with(json!({"spec": {"replicas": null}}));
+        }
+        for list in ["containers/0/env", "containers/0/ports", "containers/0/volumeMounts", "volumes"] {
+            if let Some(Value::Array(entries)) = object.pointer_mut(&format!("/spec/template/spec/{list}")) {
+                entries.sort_by_key(|entry| entry["name"].to_string());
+            }
+        }
+        (format!("{} {}", text(&object["kind"]), key(&object)), object)
+    };
+    objects.into_iter().filter(|object| object["kind"] != "Namespace").map(tidy).collect()
+}
+
+#[test]
+fn each_value_renders_what_its_component_does() {
+    let sandbox = Sandbox::default();
+    let (common, values) =
+        ("high-availability network-policy prometheus", "replicas=2,networkPolicy=true,prometheus=true");
+    for (service, components, settings) in
+        SERVICES.map(|service| (service, String::new(), String::new())).into_iter().chain([
+            (NFS, format!("{common} policy-required"), format!(",{values},policyRequired=true")),
+            (
+                WEBHOOK,
+                format!("{common} node-agent fail-closed"),
+                format!(",{values},nodeAgent.enabled=true,failClosed=true"),
+            ),
+            (WEBHOOK, "certificate-from-cert-manager host-network".into(), ",certManager=true,hostNetwork=true".into()),
+            (
+                KEEPER,
+                format!("{common} label-admission fail-closed"),
+                format!(",{values},labelAdmission=true,failClosed=true"),
+            ),
+            (
+                KEEPER,
+                "label-admission label-admission-cert-manager".into(),
+                ",labelAdmission=true,certManager=true".into(),
+            ),
+        ])
+    {
+        let overlay = sandbox.overlay(service, &components.split_whitespace().collect::<Vec<_>>(), "");
+        let expected = comparable(tools::kustomize(&overlay));
+        let rendered = comparable(template(service, &format!("enabled=true{settings}")).unwrap());
+        assert_eq!(rendered.keys().collect::<Vec<_>>(), expected.keys().collect::<Vec<_>>(), "{service}{settings}");
+        for (object, expected) in expected {
+            assert_eq!(rendered[&object].to_string(), expected.to_string(), "{object} with {settings}");
+        }
+    }
+}
+
+#[test]
+fn the_usual_values_reach_the_pod_and_a_mistake_is_refused() {
+    let digest = format!("sha256:{}", "a".repeat(64));
+    let settings = format!(
+        "enabled=true,image.repository=r/w,image.digest={digest},resources.limits.cpu=1,tolerations[0].key=t,nodeSelector.n=s,\
+         affinity.podAffinity.a=b,priorityClassName=p,extraLabels.l=v,extraArgs[0]=--log-level=debug,nodeAgent.enabled=true,\
+         nodeAgent.folders.mine=/mnt/mine,nodeAgent.folders.k3s=null"
+    );
+    let rendered = json!(template(WEBHOOK, &settings).unwrap()).to_string();
+    assert_eq!(rendered.matches(&format!("r/w:{VERSION}@{digest}")).count(), 3, "the webhook, the fixer and the agent");
+    for part in [
+        r#""cpu":1"#,
+        r#""key":"t""#,
+        r#""n":"s""#,
+        "podAffinity",
+        r#"Name":"p""#,
+        r#""l":"v""#,
+        "=debug",
+        "/host/mnt/mine",
+    ] {
+        assert!(rendered.contains(part) && !rendered.contains("k3s"), "{part}");
+    }
+    for (service, settings, words) in [
+        (NFS, "enabled=false", "--set nfs-provisioner.enabled=true"),
+        (NFS, "enabled=true,replica=2", "replica"),
+        ("nfs", "enabled=true", "'nfs'"),
+        (WEBHOOK, "enabled=true,nodeAgent.use=never", "fallback"),
+        (KEEPER, "enabled=true,failClosed=true", "labelAdmission=true"),
+    ] {
+        let refusal = template(service, settings).unwrap_err();
+        assert!(refusal.contains(words), "{refusal}");
+    }
+}
+
+#[test]
+fn helm_installs_the_packaged_chart_side_by_side_upgrades_it_and_keeps_the_crds() {
+    let cluster = Cluster::start();
+    cluster.helm(&["package", "manifests/chart", "--destination", cluster.sandbox.folder.to_str().unwrap()]).unwrap();
+    let chart = cluster.sandbox.folder.join(format!("pvkit-{VERSION}.tgz"));
+    let release = |service: &str, more: &[&str]| {
+        let (namespace, enable) = (format!("--namespace={service}-system"), format!("--set={service}.enabled=true"));
+        let words =
+            ["upgrade", "--install", "--create-namespace", service, chart.to_str().unwrap(), &namespace, &enable];
+        cluster.helm(&[&words, more].concat()).unwrap()
+    };
+    assert!(release(NFS, &[]).contains("NfsExportPolicy") && release(WEBHOOK, &[]).contains("local-path-ownership"));
+    assert!(cluster.list(DEPLOYMENT, "", "").iter().map(name).eq([NFS, WEBHOOK]));
+    let _running = [NFS, WEBHOOK].map(|service| cluster.run(service, &[]));
+    cluster.use_local_path();
+    cluster.wait_for_injection(&pod("default/app", "data"));
+
+    // As if the release before had had a CRD without this column.
+    let (crd, bundle) = ("initializers.storage.kubesphere.io", cluster.get(CONFIGURATION, WEBHOOK)["webhooks"].take());
+    let whole = cluster.get(CRD, crd)["spec"].take();
+    let mut versions = whole["versions"].clone();
+    versions[0]["additionalPrinterColumns"].take();
+    cluster.patch(CRD, crd, &json!({"spec": {"versions": versions}}));
+    release(
+        WEBHOOK,
+        &["--force-conflicts", "--set=volume-init-webhook.replicas=2", "--set=imagePullSecrets[0].name=s"],
+    );
+    let spec = cluster.get(DEPLOYMENT, "volume-init-webhook-system/volume-init-webhook")["spec"].take();
+    assert_eq!(
+        (&spec["replicas"], &spec["template"]["spec"]["imagePullSecrets"]),
+        (&json!(2), &json!([{"name": "s"}]))
+    );
+    assert_eq!(
+        (cluster.get(CRD, crd)["spec"].take(), cluster.get(CONFIGURATION, WEBHOOK)["webhooks"].take()),
+        (whole, bundle)
+    );
+
+    cluster.helm(&["uninstall", WEBHOOK, "--namespace=volume-init-webhook-system"]).unwrap();
+    assert!(
+        cluster.get(CONFIGURATION, WEBHOOK).is_null() && cluster.get(INITIALIZER, "local-path-ownership").is_object()
+    );
+    cluster.create(&nfs_claim("default/share", &[]));
+    cluster.bound("default/share");
+    for crd in cluster.list(CRD, "", "") {
+        let annotations = &crd["metadata"]["annotations"];
+        assert!(text(&annotations["argocd.argoproj.io/sync-options"]).contains("Prune=false"));
+        assert_eq!(annotations["kustomize.toolkit.fluxcd.io/prune"], "disabled");
+    }
+}

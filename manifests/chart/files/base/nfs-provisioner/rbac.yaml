@@ -1,0 +1,47 @@
+# A copy of manifests/base/nfs-provisioner/rbac.yaml, made by `just generate`.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: nfs-provisioner
+  namespace: nfs-provisioner-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: nfs-provisioner
+rules:
+- {apiGroups: [""], resources: [persistentvolumes], verbs: [get, list, watch, create, patch, delete]}
+- {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get, list, watch, patch]}
+# To finish a resize.
+- {apiGroups: [""], resources: [persistentvolumeclaims/status], verbs: [patch]}
+- {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
+- {apiGroups: [""], resources: [events], verbs: [create]}
+- {apiGroups: [pvkit.dev], resources: [nfsexportpolicies], verbs: [list, watch]}
+- {apiGroups: [pvkit.dev], resources: [nfsexportpolicies/status], verbs: [patch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: nfs-provisioner
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: nfs-provisioner}
+subjects:
+- {kind: ServiceAccount, name: nfs-provisioner, namespace: nfs-provisioner-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: nfs-provisioner
+  namespace: nfs-provisioner-system
+rules:
+# RBAC cannot limit a create to one name.
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [0ae81323.kubesphere.io], verbs: [get, patch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: nfs-provisioner
+  namespace: nfs-provisioner-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: nfs-provisioner}
+subjects:
+- {kind: ServiceAccount, name: nfs-provisioner, namespace: nfs-provisioner-system}

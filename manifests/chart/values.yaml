@@ -1,0 +1,90 @@
+# Where `just push` put the images.
+imageRegistry: localhost/pvkit
+# As in a pod: [{name: SECRET}]. Tenants' pods do not get them, so every node must be able to pull the webhook's image.
+imagePullSecrets: []
+
+nfs-provisioner:
+  enabled: false
+  # Serve no claim without a grant, even if no NfsExportPolicy exists.
+  policyRequired: false
+  # The other two services have the following values too.
+  image:
+    # The default is imageRegistry, a slash and the service's name.
+    repository: ""
+    # The default is the chart's version.
+    tag: ""
+    digest: ""
+  # Two or more are spread over nodes, and get a disruption budget.
+  replicas: 1
+  resources:
+    requests: {cpu: 10m, memory: 32Mi}
+    limits: {memory: 128Mi}
+  nodeSelector: {kubernetes.io/os: linux}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+  # For every object, and for the pods.
+  extraLabels: {}
+  # Any flag of docs/settings.md.
+  extraArgs: []
+  networkPolicy: false
+  # A PodMonitor and the alerts. Needs the Prometheus operator.
+  prometheus: false
+
+volume-init-webhook:
+  enabled: false
+  certManager: false
+  # While the webhook is down, pods with claims are refused.
+  failClosed: false
+  # For a control plane that cannot reach pods. The namespace must be privileged.
+  hostNetwork: false
+  # For pods that may have no root container. The namespace must be privileged.
+  nodeAgent:
+    enabled: false
+    # fallback or always.
+    use: fallback
+    # The node's folders that it reaches, by any name. Add kubelet: /var/lib/kubelet/pods for NFS and CSI volumes.
+    folders:
+      local-path: /opt/local-path-provisioner
+      k3s: /var/lib/rancher/k3s/storage
+    resources:
+      requests: {cpu: 10m, memory: 16Mi}
+      limits: {memory: 128Mi}
+    nodeSelector: {kubernetes.io/os: linux}
+    tolerations: [{operator: Exists}]
+    affinity: {}
+    priorityClassName: system-node-critical
+    extraArgs: []
+  image: {repository: "", tag: "", digest: ""}
+  replicas: 1
+  resources:
+    requests: {cpu: 10m, memory: 32Mi}
+    limits: {memory: 128Mi}
+  nodeSelector: {kubernetes.io/os: linux}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+  extraLabels: {}
+  extraArgs: []
+  networkPolicy: false
+  prometheus: false
+
+pv-label-keeper:
+  enabled: false
+  # PVs are created with their labels and reservations. The next two need it.
+  labelAdmission: false
+  certManager: false
+  failClosed: false
+  image: {repository: "", tag: "", digest: ""}
+  replicas: 1
+  resources:
+    requests: {cpu: 10m, memory: 32Mi}
+    limits: {memory: 128Mi}
+  nodeSelector: {kubernetes.io/os: linux}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+  extraLabels: {}
+  extraArgs: []
+  networkPolicy: false
+  prometheus: false
