@@ -49,6 +49,6 @@ fn one_tag_holds_both_architectures_and_each_image_runs() {
         }
     }
     sandbox.write("config.json", "{}");
-    let refusal = buildah(&format!("pull --tls-verify=false {address}/team/nfs-provisioner:{version}")).unwrap_err();
+    let refusal = buildah(&format!("pull --tls-verify=false {address}/team/nfs-provisioner:other")).unwrap_err();
     assert!(refusal.contains("authentication required"), "{refusal}");
 }
