@@ -52,6 +52,9 @@ pub struct Arguments {
     /// kubelet's folder on the node
     #[arg(long, value_name = "FOLDER", default_value = "/var/lib/kubelet")]
     kubelet_root: String,
+    /// The MutatingWebhookConfiguration whose selectors also hold for the agent
+    #[arg(long, value_name = "NAME", default_value = crate::NAME)]
+    webhook_configuration: String,
     #[command(flatten)]
     common: Common,
 }
@@ -61,6 +64,7 @@ struct Agent {
     node: String,
     host_root: PathBuf,
     kubelet_root: String,
+    configuration: String,
     waiting: Mutex<Cache<Waiting>>,
     jobs: Mutex<HashMap<Key, Vec<(Turn, Job)>>>,
 }
@@ -75,6 +79,7 @@ pub fn run(arguments: &Arguments) -> ExitCode {
             node: arguments.node_name.clone(),
             host_root: arguments.host_root.clone(),
             kubelet_root: arguments.kubelet_root.clone(),
+            configuration: arguments.webhook_configuration.clone(),
             waiting: Mutex::default(),
             jobs: Mutex::default(),
         });
@@ -114,7 +119,9 @@ impl Agent {
         if unserved.is_empty() {
             return Ok(());
         }
-        let Some(mut lookup) = Lookup::start(&self.cluster.api, &pod).await? else { return Ok(()) };
+        let Some(mut lookup) = Lookup::start(&self.cluster.api, &pod, &self.configuration).await? else {
+            return Ok(());
+        };
         for (turn, is_running) in unserved {
             let order = lookup.order(turn, &self.kubelet_root, &self.node).await?;
             // Once the waiter runs, kubelet has mounted the volume and found it to be the pod's and on this node.

@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use clap::Parser;
 use common::{
+    admission::CONFIGURATION,
     cluster::{
         api::{self, Api},
         kind::{self, CLAIM, Kind, Target, VOLUME},
@@ -23,6 +24,7 @@ use crate::{
     model::{
         binding::{BoundClaim, BoundVolume, Location},
         claim::CLASS,
+        coverage::Coverage,
         expansion::{Piece, pieces},
         initializer::INITIALIZER,
         pod::{POD, Pod},
@@ -50,6 +52,8 @@ pub struct Lookup<'a> {
     pod: Pod,
     fields: Fields,
     initializers: BTreeMap<String, Rules>,
+    /// Which pods the webhook is called for, if its configuration exists.
+    coverage: Option<Coverage>,
     fetched: Fetched,
 }
 
@@ -85,7 +89,7 @@ pub fn read_pod(object: &Object) -> Result<(Pod, Fields), Unreadable> {
 
 impl<'a> Lookup<'a> {
     /// `None` if the pod is gone or unreadable.
-    pub async fn start(api: &'a Api, key: &str) -> api::Result<Option<Self>> {
+    pub async fn start(api: &'a Api, key: &str, configuration: &str) -> api::Result<Option<Self>> {
         let Some(reply) = api.get(POD, key).await? else { return Ok(None) };
         let seen = reply.read(|object| read_pod(object).map(Some))?;
         let Ok(Some((pod, fields))) = seen.value else { return Ok(None) };
@@ -97,7 +101,10 @@ impl<'a> Lookup<'a> {
         if pod.spec.claims().any(|volume| volume.ephemeral.is_some()) {
             Query::all(CLASS).for_each(api, |class| drop(fetched.add(CLASS, class.name(), class))).await?;
         }
-        Ok(Some(Self { api, target: seen.target, pod, fields, initializers, fetched }))
+        let coverage =
+            api.get(CONFIGURATION, configuration).await?.map(|reply| reply.read(Coverage::trim)).transpose()?;
+        let coverage = coverage.and_then(|seen| seen.value.ok().flatten());
+        Ok(Some(Self { api, target: seen.target, pod, fields, initializers, coverage, fetched }))
     }
 
     pub async fn order(&mut self, turn: &Turn, kubelet_root: &str, node: &str) -> api::Result<Order> {
@@ -146,9 +153,12 @@ impl<'a> Lookup<'a> {
             let (rules, state): (Vec<_>, _) = (enabled.flat_map(|rules| &rules.usable).collect(), State::default());
             let mut facts = Facts::new(&state, &self.fetched);
             let decision = plan::decide(&self.pod, self.namespace(), &rules, &mut facts, &options);
+            let is_covered = facts.namespace(self.namespace()).is_ok_and(|namespace| {
+                self.coverage.as_ref().is_none_or(|coverage| coverage.includes(&namespace.labels, &self.pod.labels))
+            });
             let new: Vec<_> = facts.wanted.into_iter().filter(|wanted| !asked.contains(wanted)).collect();
             if new.is_empty() {
-                let verdict = decision.verdicts.iter().find(|verdict| verdict.volume == volume);
+                let verdict = decision.verdicts.iter().find(|verdict| is_covered && verdict.volume == volume);
                 let fixer = verdict.and_then(|verdict| verdict.fixer()).cloned();
                 return Ok(
                     fixer.ok_or_else(|| "no ownership rule applies to it: see `volume-init-webhook explain`".into())

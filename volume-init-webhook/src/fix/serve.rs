@@ -121,7 +121,7 @@ impl Users<'_> {
 
     /// The writer who should own what is new.
     fn lead(&self) -> Option<(u32, User)> {
-        self.writers.iter().find_map(|writer| Some((writer.uid.filter(|uid| *uid != 0)?, *writer)))
+        self.writers.first().and_then(|writer| Some((writer.uid.filter(|uid| *uid != 0)?, *writer)))
     }
 
     fn is_fresh(&self, rights: &Rights) -> bool {
@@ -139,6 +139,11 @@ impl Users<'_> {
 
     fn give_fresh(&self, now: &Rights, Role { kind, is_place, .. }: Role) -> Rights {
         let owned = self.lead().map(|(uid, lead)| (self.give(now, uid, kind), lead));
+        // A file that only root could read is most likely a key, and must stay closed to its group.
+        let is_a_key = is_place && kind == Kind::File && now.group_bits() | now.other_bits() == 0;
+        if is_a_key && self.writers.len() == 1 {
+            return owned.map(|(owned, _)| owned).filter(|way| self.harms_nobody(now, way)).unwrap_or(now.clone());
+        }
         if let Some(fs_group) = self.fs_group {
             // kubelet changes no owner. But a program such as PostgreSQL must own its folder, to set its mode.
             let start = owned.filter(|_| is_place && kind == Kind::Folder).map(|(owned, _)| owned);
@@ -150,6 +155,7 @@ impl Users<'_> {
             ways.push(owned.clone());
             ways.extend(self.shares(&owned, kind));
         }
+        ways.push(now.clone());
         ways.extend(self.shares(now, kind));
         self.best(now, kind, &ways, |way| self.writers.iter().all(|writer| self.can_write(*writer, way, kind)))
     }
@@ -166,7 +172,7 @@ impl Users<'_> {
         let frees_owner = kind == Kind::Folder && is_place && self.writers.iter().any(|user| user.uid == Some(now.uid));
         let start = now.clone().with_owner(now.uid, if frees_owner { ALL } else { 0 });
         let mut ways = vec![start.clone()];
-        if !now.is_private() || (is_strangers && !is_guarded) {
+        if !now.is_private() || (is_strangers && !is_guarded && self.all.iter().all(|user| user.uid.is_some())) {
             let keeps_its_group = is_guarded && now.is_shared_with_a_group();
             let is_allowed = |way: &Rights| {
                 let may_choose_a_group = is_place && !is_strangers;
@@ -188,9 +194,9 @@ impl Users<'_> {
         now.clone().with_owner(uid, kind.need() | before)
     }
 
-    /// Shared with each group that some writer is in.
+    /// Shared with each group that some user is in.
     fn shares(&self, rights: &Rights, kind: Kind) -> Vec<Rights> {
-        let groups = self.groups().chain(self.writers.iter().filter_map(|writer| writer.gid));
+        let groups = self.groups().chain(self.writers.iter().chain(self.all).filter_map(|user| user.gid));
         groups.map(|gid| kind.share(rights.clone(), gid)).collect()
     }
 

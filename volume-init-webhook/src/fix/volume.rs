@@ -122,6 +122,7 @@ impl Volume<'_> {
                 Some(Kind::File) if is_last && task.may_be_a_file => {
                     return self.fix_place(&task.place, parent, &name, entry, false);
                 }
+                _ if task.may_be_a_file => return self.refuse(task, "is, or lies behind, a symlink or a special file"),
                 _ => return,
             }
             below = Some(pinned);
@@ -142,7 +143,16 @@ impl Volume<'_> {
             found = entry::pin(parent, name);
         }
         let (pinned, entry) = found.inspect_err(|errno| self.report.fail(parent, name, Step::Open, *errno)).ok()?;
-        (!entry.is_foreign(self.top_entry.device)).then_some((pinned, entry, is_new))
+        if entry.is_foreign(self.top_entry.device) {
+            self.refuse(task, "is on another mount");
+            return None;
+        }
+        Some((pinned, entry, is_new))
+    }
+
+    fn refuse(&self, task: &Task, why: &str) {
+        self.report
+            .remark(|| format!("cannot prepare {}, which {why}: set its owner by hand.", quote(&task.place.path)));
     }
 
     /// A folder that was made on the way to one place is for those who write the nearest place around it, if any.
@@ -163,6 +173,8 @@ impl Volume<'_> {
         self.report.count(1);
         if let Goal::Serve(users) = &goal
             && let Some(user) = users.unserved(&change.wanted, kind)
+            // A user whom the image does not know runs in root's group.
+            && !users.can_write(User { gid: user.gid.or(Some(0)), ..user }, &change.wanted, kind)
         {
             self.report.remark(|| explain_unserved(user, place, &change));
         }

@@ -114,6 +114,8 @@ pub struct Container {
     pub security_context: Security,
     #[serde(deserialize_with = "or_default")]
     pub resources: Resources,
+    /// `Always` makes an init container a sidecar.
+    pub restart_policy: Option<Box<str>>,
     env: Option<Box<RawValue>>,
     args: Option<Box<RawValue>>,
 }

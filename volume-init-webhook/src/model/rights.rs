@@ -60,9 +60,9 @@ impl Rights {
         self.uid != 0 && self.mode & 0o027 == 0
     }
 
-    /// Whether somebody has given a group other than root's more than everybody has.
+    /// Whether somebody has given a group more than everybody has. Root's group is often there by chance.
     pub fn is_shared_with_a_group(&self) -> bool {
-        self.gid != 0 && self.group_bits() & !self.other_bits() != 0
+        (self.gid != 0 || self.mode & SET_GID != 0) && self.group_bits() & !self.other_bits() != 0
     }
 
     pub fn with_owner(mut self, uid: u32, bits: u32) -> Self {

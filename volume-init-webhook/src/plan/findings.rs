@@ -13,7 +13,7 @@ use super::{Options, Outcome, Verdict, decide};
 use crate::{
     model::{
         names::{BUILT_IN, INFIX, SKIPPED},
-        pod::{POD, Pod},
+        pod::{Container, POD, Pod},
         progress::{ContainerStatus, Progress},
         rules::Rule,
     },
@@ -47,8 +47,13 @@ pub fn examine(object: &Object, state: &State, options: &Options) -> Option<Find
     let named = |topic: &str, note| (text::digest(&[object.uid(), topic]), note);
 
     let ours = progress.init_container_statuses.iter().filter(|status| is_ours(&status.name, &rules));
-    let mut notes: Vec<_> =
-        ours.filter_map(|status| Some(named(&status.name, failure(status, &progress)?))).take(8).collect();
+    // A sidecar is killed when its pod ends, and one that runs again has got over its last end.
+    let ours = ours.filter(|status| {
+        let is_sidecar =
+            |init: &Container| init.name == status.name && init.restart_policy.as_deref() == Some("Always");
+        status.state.waiting.is_some() || !pod.spec.init_containers.iter().any(is_sidecar)
+    });
+    let mut notes: Vec<_> = ours.filter_map(|status| Some(named(&status.name, failure(status)?))).take(8).collect();
     // A note shows that the webhook has seen the pod.
     if !progress.is_finished() && pod.annotations.get(SKIPPED).is_none() {
         notes.extend(missed(object, &pod, &rules, state, options).map(|note| named("", note)));
@@ -69,16 +74,14 @@ fn text_before_digest(name: &str) -> &str {
     &name[..name.floor_char_boundary(super::LONGEST_STEM)]
 }
 
-fn failure(status: &ContainerStatus, progress: &Progress) -> Option<Note> {
+fn failure(status: &ContainerStatus) -> Option<Note> {
     let ContainerStatus { name, state, last_state, .. } = status;
     let stuck = state.waiting.as_ref().filter(|waiting| STUCK.contains(&waiting.reason.as_str()));
     // While it is tried again, its last end still stands.
     let ended = state.terminated.as_ref().or(last_state.terminated.as_ref());
-    // The built-in container exits with 0 under `onError: Continue`. A sidecar of a pod that has succeeded is killed.
-    let failed = ended.filter(|end| {
-        (end.exit_code != 0 && progress.phase != "Succeeded")
-            || (name.starts_with(BUILT_IN) && end.message.starts_with("cannot "))
-    });
+    // The built-in container exits with 0 under `onError: Continue`.
+    let failed =
+        ended.filter(|end| end.exit_code != 0 || (name.starts_with(BUILT_IN) && end.message.starts_with("cannot ")));
     let detail = stuck.or(failed)?;
     let said = if detail.message.trim().is_empty() { &detail.reason } else { &detail.message };
     let said = text::shorten(said.trim(), 700).replace(char::is_control, " ");

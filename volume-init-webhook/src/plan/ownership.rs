@@ -104,7 +104,13 @@ impl PodVolume<'_, '_> {
             let served = users.choose(&fresh, Role { kind: Kind::Folder, is_place: true, is_new: false });
             changes_anything |= served != fresh;
             let (path, writers) = (quote(&place.path), place.writers_text());
-            assignment.outlook.push(format!("{path} is written by {writers}: if fresh, it becomes {served}"));
+            let when = if places.may_make(&place) { "if fresh" } else { "if it exists and is fresh" };
+            assignment.outlook.push(format!("{path} is written by {writers}: {when}, it becomes {served}"));
+            if !places.may_make(&place) && fs_group.is_none() && !place.writers.is_empty() {
+                assignment
+                    .warnings
+                    .push(format!("unless an init container makes {path}, kubelet makes it for root: set fsGroup"));
+            }
             if let Some(user) = place.writers.iter().find(|user| !users.can_write(**user, &served, Kind::Folder)) {
                 let remedy =
                     if has_modes { "set fsGroup, and a mode that lets the group write" } else { "set fsGroup" };
@@ -116,7 +122,9 @@ impl PodVolume<'_, '_> {
             assignment.flags.push(place_flag(&place, places));
         }
         if !changes_anything {
-            return Err(places.unknown.clone().unwrap_or_else(|| NO_OWNER.into()));
+            let has_a_user = all.iter().any(|user| user.uid.is_some_and(|uid| uid != 0));
+            let why = places.unknown.clone().or(assignment.warnings.pop().filter(|_| has_a_user));
+            return Err(why.unwrap_or_else(|| NO_OWNER.into()));
         }
         assignment.flags.extend(readers.iter().map(|user| format!("--reader={user}")));
         assignment.flags.extend(fs_group.map(|gid| format!("--fs-group={gid}")));

@@ -63,9 +63,13 @@ impl<'a: 'c, 'c> PodVolume<'a, 'c> {
 
     pub(super) fn places(self) -> Result<Places, String> {
         let mut places = Places::default();
+        let has_helper = self.writable_mounts().any(|used| self.user(used.container).1);
         for used in self.ranked_mounts() {
             let (user, is_served) = self.user(used.container);
             places.users.extend(user);
+            // A helper must not come to own the application's volume, even if the pod does not say who that is.
+            let is_unknown_application =
+                used.container.name == self.default_container() && !is_served && user.is_some();
             if used.mount.read_only {
                 continue;
             }
@@ -76,7 +80,9 @@ impl<'a: 'c, 'c> PodVolume<'a, 'c> {
             match path {
                 Ok(path) if stays_inside(&path) => {
                     places.prepared.extend(used.is_init.then(|| clean_path(&path)));
-                    places.add(&clean_path(&path), user.filter(|_| is_served));
+                    let writer =
+                        user.filter(|_| is_served).or((is_unknown_application && has_helper).then_some(User::ANY));
+                    places.add(&clean_path(&path), writer);
                 }
                 Ok(path) => places.unknown = Some(format!("{} leads out of the volume", quote(&path))),
                 Err(why) => places.unknown = Some(why),
@@ -90,15 +96,19 @@ impl<'a: 'c, 'c> PodVolume<'a, 'c> {
         Ok(places)
     }
 
+    fn default_container(self) -> &'a str {
+        self.pod.annotations.get(DEFAULT_CONTAINER).unwrap_or("main")
+    }
+
     /// The volume's mounts, the application's first. Only among equals does the pod's own order count.
     pub(super) fn ranked_mounts(self) -> Vec<&'c Use<'a>> {
-        let default = self.pod.annotations.get(DEFAULT_CONTAINER).unwrap_or("main");
+        let default = self.default_container();
         let pods_user = self.pod.spec.security_context.run_as_user;
         let mut mounts: Vec<_> = self.index.uses(&self.volume.name).iter().collect();
         mounts.sort_by_key(|Use { container, is_init, .. }| {
             // A helper that is added to a pod brings a user of its own.
-            let runs_as_the_pod = container.security_context.run_as_user.or(pods_user) == pods_user;
-            Reverse((container.name == default, !is_init, pods_user.is_some() && runs_as_the_pod))
+            let uid = container.security_context.run_as_user.or(pods_user).filter(|uid| *uid != 0);
+            Reverse((container.name == default, !is_init, uid.is_some(), uid == pods_user))
         });
         mounts
     }
@@ -114,7 +124,7 @@ impl<'a: 'c, 'c> PodVolume<'a, 'c> {
             (Some(0), Some(1..)) if own.lets_root_pass() => (Some(User::ANY), true),
             (Some(0), _) if own.lets_root_pass() => (None, false),
             (Some(0), _) => (Some(powerless_root), true),
-            (None, None) if may_be_root && !own.lets_root_pass() => (Some(powerless_root), true),
+            (None, None) if may_be_root && !own.lets_root_pass() => (Some(powerless_root), false),
             (None, None) if may_be_root => (Some(User { uid, gid }), gid.is_some_and(|gid| gid != 0)),
             _ => (Some(User { uid, gid }), true),
         }

@@ -146,6 +146,8 @@ fn t3_nothing_that_a_tenant_writes_or_plants_leads_the_agent_further_than_the_ru
     reading["spec"]["containers"][0]["volumeMounts"][0]["readOnly"] = true.into();
     let volumes = json!([{"name": "data", "hostPath": {"path": victim}}]);
     let inline = pod("default/inline", "").with(json!({"spec": {"volumes": volumes}}));
+    let unseen = claim("kube-system/unseen", "local-path");
+    bind_to_host_path(&unseen, &victim);
     symlink("victim", format!("{LOCAL_PATH}/alias")).unwrap();
     bind_to_host_path(&claim("strict/alias", "local-path"), &format!("{LOCAL_PATH}/alias"));
     folder("/var/lib/volumes/far");
@@ -153,6 +155,12 @@ fn t3_nothing_that_a_tenant_writes_or_plants_leads_the_agent_further_than_the_ru
     thread::scope(|scope| {
         for (pod, reason, words, phase) in [
             (forged(reading), "VolumeNotPrepared", "no ownership rule applies", "Succeeded"),
+            (
+                forged(pod("kube-system/unseen", "unseen")),
+                "VolumeNotPrepared",
+                "no ownership rule applies",
+                "Succeeded",
+            ),
             (forged(inline), "VolumeOutOfReach", "no claim", "Succeeded"),
             (confined("alias"), "VolumeOutOfReach", "a symlink", "Succeeded"),
             (confined("all-far"), "VolumeOutOfReach", "add that to the DaemonSet", "Failed"),

@@ -71,7 +71,7 @@ fn each_pod_gets_its_own_sub_path_and_nothing_else() {
     expanding("metadata.name", "");
     assert!(disk.can_write("1003:0", "app-0"));
     assert!(expanding("metadata.annotations['team']", "../out").contains("leads out of the volume"));
-    assert!(expanding("metadata.annotations['team']", "escape/tmp").ends_with("changed 0"));
+    assert!(expanding("metadata.annotations['team']", "escape/tmp").contains("lies behind, a symlink"));
     disk.prepare(&app(user(1003), sub_path("$(NAME)")));
     assert_eq!(disk.as_root("LC_ALL=C ls .. ."), ".:\n$(NAME)\napp-0\nconf\nescape\nhome\n\n..:\nmessage\nvolume");
     assert_eq!(disk.rights(". conf home"), "0:0 755, 0:0 755, 0:0 755");

@@ -59,6 +59,11 @@ fn the_application_comes_first_among_the_writers_wherever_the_pod_lists_it() {
     ] {
         assert_eq!(users(&plain(context, change.clone())), format!("--place={expected}"), "{change}");
     }
+    let hardened = json!({"app": {"securityContext": {"capabilities": {"drop": ["ALL"]}}}});
+    assert!(plain(json!({}), hardened).container().is_null(), "it names no user");
+    let unknown = json!({"helper": writer("exporter", as_user(2)), "app": writer("main", json!({}))});
+    let (pod, warning, _) = plain(json!({}), unknown).admit();
+    assert!(pod["spec"]["initContainers"].is_null() && warning.ends_with("set fsGroup"), "{warning}");
     assert!(plain(json!({"supplementalGroups": [44]}), json!({})).container().is_null(), "it may start as root");
 }
 

@@ -18,6 +18,10 @@ rules:
 - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [get, list]}
 - {apiGroups: [tenant.kubesphere.io], resources: [workspaces], verbs: [get]}
 - {apiGroups: [storage.kubesphere.io], resources: [initializers], verbs: [list]}
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [mutatingwebhookconfigurations]
+  resourceNames: [volume-init-webhook]
+  verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
