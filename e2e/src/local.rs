@@ -3,12 +3,13 @@
 use serde_json::{Value, json};
 
 use crate::{
-    client::{Client, name},
-    objects::{NODE, RECORD, VOLUME, With, class, object},
+    client::{Client, name, text},
+    objects::{NODE, POD, RECORD, VOLUME, With, class, object},
     until,
 };
 
 pub const MANAGER: &str = "local-volume-provisioner";
+pub const RESERVED_FOR: &str = "pvkit.dev/reserved-for";
 
 pub fn local_class() -> Value {
     class("local", "kubernetes.io/no-provisioner").with(json!({"volumeBindingMode": "WaitForFirstConsumer"}))
@@ -24,8 +25,23 @@ pub fn local_volume(node: &str, disk: &str) -> Value {
         "persistentVolumeReclaimPolicy": "Delete", "local": {"path": format!("/mnt/disks/{disk}")},
         "nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [host]}]}},
     });
-    let annotations = json!({"pv.kubernetes.io/provisioned-by": format!("{MANAGER}-{node}-00000000")});
-    object(VOLUME, &name, spec).with(json!({"metadata": {"annotations": annotations}}))
+    object(VOLUME, &name, spec)
+}
+
+/// The PV with the annotation by which a provisioner knows its own.
+pub fn provisioned(volume: &Value, provisioner: &str) -> Value {
+    volume.clone().with(json!({"metadata": {"annotations": {"pv.kubernetes.io/provisioned-by": provisioner}}}))
+}
+
+/// The `namespace/name` in a PV's `claimRef`, or an empty string.
+pub fn claim_ref(volume: &Value) -> String {
+    let claim = &volume["spec"]["claimRef"];
+    if claim.is_null() { String::new() } else { format!("{}/{}", text(&claim["namespace"]), text(&claim["name"])) }
+}
+
+/// Whether the keeper has yet to make the write that wakes the scheduler.
+pub fn owes_a_wake(volume: &Value) -> bool {
+    text(&volume["metadata"]["annotations"]["pvkit.dev/applied-labels"]).contains(r#""wake":true"#)
 }
 
 pub fn labels(object: &Value) -> Value {
@@ -34,7 +50,7 @@ pub fn labels(object: &Value) -> Value {
 
 impl Client {
     pub fn provision(&self, volume: &Value) -> Value {
-        self.managing_as(MANAGER).create(volume)
+        self.managing_as(MANAGER).create(&provisioned(volume, MANAGER))
     }
 
     /// Deletes the PV and creates it again, as the provisioner does after wiping the disk.
@@ -58,6 +74,24 @@ impl Client {
         self.wait(VOLUME, name(volume), &format!("have the labels {expected}"), |found| {
             !found.is_null() && labels(found) == *expected
         })
+    }
+
+    /// Waits until the PV's annotation and its `claimRef` both name this claim, or none if it is empty.
+    #[track_caller]
+    pub fn wait_for_reservation(&self, volume: &Value, claim: &str) -> Value {
+        self.wait(VOLUME, name(volume), &format!("be reserved for {claim:?}"), |found| {
+            !found.is_null()
+                && claim_ref(found) == claim
+                && text(&found["metadata"]["annotations"][RESERVED_FOR]) == claim
+        })
+    }
+
+    /// Waits until the scheduler has tried the pod, and found no PV for it.
+    #[track_caller]
+    pub fn wait_until_stuck(&self, pod: &str) {
+        self.wait(POD, pod, "be unschedulable", |pod| {
+            text(&pod["status"]["conditions"][0]["message"]).contains("didn't find available persistent volumes")
+        });
     }
 
     /// The records of the disk behind a PV.
