@@ -17,7 +17,7 @@ use common::{
     },
 };
 
-const NAME: &str = "pv-label-keeper";
+use crate::model::names::NAME;
 
 /// Keeps the labels of local PersistentVolumes across their re-creation. --port or certificate files also turn
 /// on its admission webhook.

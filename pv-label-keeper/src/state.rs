@@ -20,8 +20,34 @@ pub enum Work {
     Disk(Disk),
     /// A rule's status.
     Rule(Key),
-    /// A local PV that is on no single host.
+    /// A local PV that is on no named host.
     Unidentified(Key),
+    /// Lets the time of all [`Pauses`] pass.
+    Pause,
+}
+
+/// The PVs that must stay as they are for a moment, before the write that wakes the scheduler.
+#[derive(Default)]
+pub struct Pauses(HashMap<Key, Pause>);
+
+struct Pause {
+    version: u64,
+    is_over: bool,
+}
+
+impl Pauses {
+    pub fn begin(&mut self, volume: &Volume) {
+        self.0.insert(volume.name.clone(), Pause { version: volume.version, is_over: false });
+    }
+
+    pub fn is_over(&self, volume: &Volume) -> bool {
+        self.0.get(&volume.name).is_some_and(|pause| pause.is_over && pause.version == volume.version)
+    }
+
+    /// The name and version of each PV that waits.
+    pub fn running(&self) -> Vec<(Key, u64)> {
+        self.0.iter().filter(|(_, pause)| !pause.is_over).map(|(name, pause)| (name.clone(), pause.version)).collect()
+    }
 }
 
 #[derive(Default)]
@@ -38,6 +64,7 @@ pub struct State {
     pub departed: HashMap<Disk, Vec<Arc<Volume>>>,
     /// The PVs that each rule matches.
     pub matched: HashMap<Key, HashSet<Key>>,
+    pub pauses: Pauses,
     pub records_absent: i64,
     /// What the changes so far call for. The controller empties it into the queue.
     pub work: Vec<Work>,
@@ -53,8 +80,17 @@ impl State {
     }
 
     pub fn node_of(&self, volume: &Volume) -> Option<&Labels> {
-        let name = self.nodes_by_host.get(volume.disk.as_ref()?.host()).next()?;
+        let host = volume.disk.as_ref()?.first_host();
+        let name = self.nodes_by_host.get(host).next().map_or(host, |name| name);
         self.nodes.get(name).map(Arc::as_ref)
+    }
+
+    /// Ends the pause of a PV that has not changed since it had this version.
+    pub fn end_pause(&mut self, name: &str, version: u64) {
+        if let Some(pause) = self.pauses.0.get_mut(name).filter(|pause| pause.version == version) {
+            pause.is_over = true;
+            self.work.extend(self.volumes.get(name).and_then(|volume| volume.disk.clone()).map(Work::Disk));
+        }
     }
 
     /// Whether a PV or a record of this disk cannot be read, so that the caches may be wrong about it.
@@ -81,7 +117,11 @@ impl State {
 
     fn volume_changed(&mut self, change: &Change<Volume>) {
         self.volumes_by_disk.update(change, |volume| volume.disk.as_ref().map(|disk| disk.0.clone()));
-        self.volumes_by_host.update(change, |volume| volume.disk.as_ref().map(|disk| disk.host().into()));
+        self.volumes_by_host.update(change, |volume| volume.disk.as_ref().map(|disk| disk.first_host().into()));
+        let version = change.new.as_ref().map(|volume| volume.version);
+        if self.pauses.0.get(&change.key).is_some_and(|pause| Some(pause.version) != version) {
+            self.pauses.0.remove(&change.key);
+        }
         self.rematch(&change.key);
         let is_same = change.old.as_ref().zip(change.new.as_ref()).is_some_and(|(old, new)| old.uid == new.uid);
         if let Some(old) = change.old.as_ref().filter(|_| !is_same)
@@ -110,7 +150,7 @@ impl State {
                 continue;
             }
             self.nodes_by_host.update(&change, |labels| labels.get(HOSTNAME).map(Key::from));
-            let hosts = change.both().filter_map(|labels| labels.get(HOSTNAME));
+            let hosts = change.both().filter_map(|labels| labels.get(HOSTNAME)).chain([&*change.key]);
             for name in hosts.flat_map(|host| self.volumes_by_host.get(host)).cloned().collect::<Vec<_>>() {
                 self.rematch(&name);
             }

@@ -24,6 +24,9 @@ spec:
     - jsonPath: .spec.labels
       name: Labels
       type: string
+    - jsonPath: .spec.reservedFor
+      name: Reserved
+      type: string
     - jsonPath: .status.volume
       name: Volume
       type: string
@@ -52,7 +55,7 @@ spec:
                   type: string
                 type: object
               node:
-                description: The kubernetes.io/hostname value in the PV's node affinity.
+                description: The kubernetes.io/hostname value in the PV's node affinity. For a shared disk, a comma list of them.
                 pattern: ^[^/\s]+$
                 type: string
               path:
@@ -64,6 +67,10 @@ spec:
                 items:
                   type: string
                 type: array
+              reservedFor:
+                description: The claim that the disk is reserved for, as NAMESPACE/CLAIM.
+                nullable: true
+                type: string
             required:
             - node
             - path
@@ -87,6 +94,12 @@ spec:
                     type: string
                   uid:
                     type: string
+                  unsorted:
+                    description: The keys that release 0.1.0 recorded, which may be a provisioner's. If this is missing, all of them.
+                    items:
+                      type: string
+                    nullable: true
+                    type: array
                   version:
                     format: int64
                     minimum: 0.0

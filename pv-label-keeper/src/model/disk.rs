@@ -1,5 +1,7 @@
 //! What identifies a disk: a host and a path, not the name of its PV.
 
+use std::collections::BTreeSet;
+
 use common::{cluster::kind::Key, values::text};
 
 /// The host, followed by the clean path. A label value has no slash, so the two cannot run together.
@@ -7,13 +9,20 @@ use common::{cluster::kind::Key, values::text};
 pub struct Disk(pub Key);
 
 impl Disk {
-    pub fn new(host: &str, path: &str) -> Self {
-        Self(format!("{}{}", host.trim(), text::clean_path(path)).into())
+    /// A shared disk has a comma list of hosts, in any order.
+    pub fn new(hosts: &str, path: &str) -> Self {
+        let hosts: BTreeSet<_> = hosts.split(',').map(str::trim).collect();
+        Self(format!("{}{}", Vec::from_iter(hosts).join(","), text::clean_path(path)).into())
     }
 
-    /// The value of the node's `kubernetes.io/hostname` label.
+    /// The value of the node's `kubernetes.io/hostname` label. For a shared disk, all of them, sorted.
     pub fn host(&self) -> &str {
         self.0.split('/').next().unwrap_or_default()
+    }
+
+    /// The host whose node the rules read.
+    pub fn first_host(&self) -> &str {
+        self.host().split(',').next().unwrap_or_default()
     }
 
     pub fn path(&self) -> &str {
@@ -22,7 +31,9 @@ impl Disk {
 
     /// The same for every replica, so that two cannot both create a record.
     pub fn record_name(&self) -> String {
-        let host = self.host().to_ascii_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+        let mut host = self.host().to_ascii_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+        // Leaves room for the digest in the longest name.
+        host.truncate(230);
         format!("{host}-{}", text::digest(&[self.host(), self.path()])).trim_start_matches('-').to_owned()
     }
 }
@@ -37,5 +48,13 @@ mod tests {
         assert_eq!((disk.host(), disk.path()), ("Node_1.example", "/mnt/disks/a"));
         assert!(text::is_dns_subdomain(&disk.record_name()));
         assert_ne!(disk.record_name(), Disk::new("node-1-example", "/mnt/disks/a").record_name());
+    }
+
+    #[test]
+    fn a_shared_disk_is_the_same_in_any_order_and_has_a_name_however_many_reach_it() {
+        assert_eq!(Disk::new("b,a,b", "/d"), Disk::new("a,b", "/d"));
+        assert_ne!(Disk::new("a,b", "/d"), Disk::new("a", "/d"));
+        let hosts: Vec<_> = (0..500).map(|number| format!("node{number}")).collect();
+        assert!(text::is_dns_subdomain(&Disk::new(&hosts.join(","), "/d").record_name()));
     }
 }

@@ -3,6 +3,8 @@
 use clap::Args;
 use glob::{Pattern, PatternError};
 
+use super::{names::OPT_OUT, reservation::RESERVATION};
+
 /// What deployment, backup and virtualisation tools put on a PV to describe its present user.
 const TENANT_LABELS: &str = "app.kubernetes.io/*,applyset.kubernetes.io/*,statefulset.kubernetes.io/*,helm.sh/*,\
     argocd.argoproj.io/*,*.fluxcd.io/*,velero.io/*,*.kasten.io/*,kubevirt.io/*,*.kubevirt.io/*,\
@@ -16,9 +18,16 @@ pub struct Filter {
     /// The label keys never to keep, because they describe a tenant and not the disk; a lone comma for none
     #[arg(long, value_name = "KEYS", default_value = TENANT_LABELS, value_parser = patterns)]
     exclude_labels: Patterns,
-    /// The field managers whose labels are the local volume provisioner's own
+    /// The field managers whose labels are the local volume provisioner's own. Other provisioners are recognised
+    /// by what they write, unless this is a lone comma
     #[arg(long, value_name = "NAMES", default_value = "local-volume-provisioner,local-provisioner", value_parser = patterns)]
     provisioner_managers: Patterns,
+    /// The field managers that are never taken for a provisioner or an application, so that their labels are kept
+    #[arg(long, value_name = "NAMES", default_value = "kubectl*", value_parser = patterns)]
+    administrator_managers: Patterns,
+    /// The field managers whose labels always describe a tenant, and are not kept
+    #[arg(long, value_name = "NAMES", value_parser = patterns)]
+    tenant_managers: Option<Patterns>,
 }
 
 #[derive(Clone, Debug)]
@@ -46,10 +55,23 @@ fn required(list: &str) -> Result<Patterns, String> {
 
 impl Filter {
     pub fn keeps(&self, key: &str) -> bool {
-        key == crate::model::names::OPT_OUT || (self.include_labels.contain(key) && !self.exclude_labels.contain(key))
+        [OPT_OUT, RESERVATION].contains(&key) || (self.include_labels.contain(key) && !self.exclude_labels.contain(key))
     }
 
     pub fn is_provisioner(&self, manager: &str) -> bool {
         self.provisioner_managers.contain(manager)
+    }
+
+    /// An empty list says that no label is any provisioner's.
+    pub fn expects_provisioners(&self) -> bool {
+        !self.provisioner_managers.0.is_empty()
+    }
+
+    pub fn is_administrator(&self, manager: &str) -> bool {
+        self.administrator_managers.contain(manager)
+    }
+
+    pub fn is_tenant(&self, manager: &str) -> bool {
+        self.tenant_managers.as_ref().is_some_and(|managers| managers.contain(manager))
     }
 }

@@ -1,10 +1,13 @@
 //! Disks, their PVs, records and rules, parsed into types that hold only what decisions read.
 
 pub mod disk;
+pub mod fields;
 pub mod filter;
 pub mod names;
 pub mod node;
 pub mod object;
+pub mod owners;
 pub mod record;
+pub mod reservation;
 pub mod rule;
 pub mod volume;

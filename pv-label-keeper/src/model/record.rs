@@ -16,7 +16,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     disk::Disk,
-    names::OPT_OUT,
+    fields::{ManagedFields, Writer},
+    names::{NAME, OPT_OUT},
+    reservation::{self, RESERVATION},
     volume::{Choices, Volume},
 };
 
@@ -28,13 +30,14 @@ pub const RECORD: Kind = Kind::new("pvkit.dev/v1alpha1", "VolumeLabelRecord", "v
 #[kube(printcolumn = r#"{"name":"Node","type":"string","jsonPath":".spec.node"}"#)]
 #[kube(printcolumn = r#"{"name":"Path","type":"string","jsonPath":".spec.path"}"#)]
 #[kube(printcolumn = r#"{"name":"Labels","type":"string","jsonPath":".spec.labels"}"#)]
+#[kube(printcolumn = r#"{"name":"Reserved","type":"string","jsonPath":".spec.reservedFor"}"#)]
 #[kube(printcolumn = r#"{"name":"Volume","type":"string","jsonPath":".status.volume"}"#)]
 #[kube(printcolumn = r#"{"name":"State","type":"string","jsonPath":".status.state"}"#)]
 #[kube(printcolumn = r#"{"name":"Since","type":"date","jsonPath":".status.since"}"#)]
 #[kube(printcolumn = r#"{"name":"Problem","type":"string","jsonPath":".status.problem"}"#)]
 #[serde(rename_all = "camelCase")]
 pub struct Spec {
-    /// The kubernetes.io/hostname value in the PV's node affinity.
+    /// The kubernetes.io/hostname value in the PV's node affinity. For a shared disk, a comma list of them.
     #[schemars(pattern(r"^[^/\s]+$"))]
     node: String,
     /// The PV's spec.local.path.
@@ -45,6 +48,8 @@ pub struct Spec {
     /// Labels from a rule or from the provisioner that a person removed. They stay off this disk.
     #[serde(default)]
     removed_labels: Vec<String>,
+    /// The claim that the disk is reserved for, as NAMESPACE/CLAIM.
+    reserved_for: Option<String>,
     /// false opts the disk out.
     keep_labels: Option<bool>,
 }
@@ -72,6 +77,8 @@ pub struct Seen {
     pub version: u64,
     /// JSON.
     pub labels: String,
+    /// The keys that release 0.1.0 recorded, which may be a provisioner's. If this is missing, all of them.
+    pub unsorted: Option<Vec<String>>,
 }
 
 #[derive(Debug)]
@@ -83,6 +90,10 @@ pub struct Record {
     pub disk: Disk,
     choices: Box<[(String, Option<String>)]>,
     pub status: Status,
+    /// Somebody else wrote its state, so it has come from a backup.
+    pub is_restored: bool,
+    /// The version in a `seen` that came from a backup, or 0.
+    pub restored_version: u64,
 }
 
 impl Record {
@@ -92,6 +103,19 @@ impl Record {
         choices.extend(spec.labels.into_iter().map(|(key, value)| (key, Some(value))));
         let as_label = choices.remove(OPT_OUT).flatten().and_then(|value| text::boolean(&value));
         choices.extend((spec.keep_labels.or(as_label) == Some(false)).then(opt_out));
+        choices.remove(RESERVATION);
+        let reserved_for = spec.reserved_for.filter(|claim| !claim.is_empty());
+        choices.extend(reserved_for.map(|claim| (RESERVATION.into(), Some(claim))));
+
+        // The status is the keeper's own, and one that was damaged is written anew.
+        let mut status: Status = object.status().unwrap_or_default();
+        let fields: ManagedFields = object.managed_fields().unwrap_or_default();
+        let is_from_backup = |set_it: fn(&Writer) -> bool| {
+            let mut writers = fields.0.iter().filter(|writer| set_it(writer)).peekable();
+            writers.peek().is_some() && writers.all(|writer| writer.manager != NAME)
+        };
+        // A backup's `seen` is about the past. Against it, all that the PV has lost since would read as removed.
+        let restored = status.seen.take_if(|_| is_from_backup(Writer::set_seen_version));
         Ok(Some(Self {
             name: object.key(),
             uid: object.uid().into(),
@@ -99,8 +123,9 @@ impl Record {
             created: object.created(),
             disk: Disk::new(&spec.node, &spec.path),
             choices: choices.into_iter().collect(),
-            // The status is the keeper's own, and one that was damaged is written anew.
-            status: object.status().unwrap_or_default(),
+            status,
+            is_restored: is_from_backup(Writer::set_state),
+            restored_version: restored.map_or(0, |seen| seen.version),
         }))
     }
 
@@ -113,6 +138,14 @@ impl Record {
         self.status.seen.as_ref().filter(|seen| *seen.uid == *volume.uid)
     }
 
+    /// The keys that were recorded when a provisioner was known only by its name. They keep their meaning: the value
+    /// that a PV is created with replaces the record's.
+    pub fn unsorted(&self) -> Vec<String> {
+        let Some(seen) = &self.status.seen else { return Vec::new() };
+        let all = || serde_json::from_str::<Choices>(&seen.labels).unwrap_or_default().into_keys().collect();
+        seen.unsorted.clone().unwrap_or_else(all)
+    }
+
     pub fn choices(&self) -> Choices {
         self.choices.iter().cloned().collect()
     }
@@ -123,7 +156,8 @@ pub fn opt_out() -> (String, Option<String>) {
 }
 
 pub fn check(key: &str, value: Option<&String>) -> Result<(), String> {
-    labels::check(key, value.map_or("", String::as_str))
+    let value = value.map_or("", String::as_str);
+    if key == RESERVATION { reservation::check(value) } else { labels::check(key, value) }
 }
 
 #[cfg(test)]

@@ -107,6 +107,11 @@ impl Rule {
             && volume.disk.as_ref().is_some_and(|disk| on_path(disk.path()))
     }
 
+    pub fn reads_the_node(&self) -> bool {
+        let Spec { node_selector, copy_node_labels, .. } = &self.spec;
+        self.problem.is_none() && (*node_selector != Selector::default() || !copy_node_labels.is_empty())
+    }
+
     pub fn matches(&self, volume: &Volume, node: Option<&Labels>) -> bool {
         let selector = &self.spec.node_selector;
         let on_node = node.map_or(*selector == Selector::default(), |labels| selector.matches(labels));

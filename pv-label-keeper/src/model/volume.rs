@@ -16,13 +16,16 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     disk::Disk,
+    fields::ManagedFields,
     filter::Filter,
-    names::{MARKER, OPT_OUT},
-    object::{ManagedFields, Spec},
+    names::{BOUND_BY_CONTROLLER, MARKER, OPT_OUT, PROVISIONED_BY, RESERVED_FOR},
+    object::Spec,
+    owners::Owners,
+    reservation::{Annotation, Claim, RESERVATION},
 };
 
 /// What people chose for each key: a value, or `None` to do without a label that a rule or the provisioner gives.
-/// An opt-out is one more choice, under its own key.
+/// An opt-out and a reservation are two more choices, each under its own key.
 pub type Choices = BTreeMap<String, Option<String>>;
 
 /// Written on the PV together with its labels, so that it always tells what the keeper last set.
@@ -47,34 +50,58 @@ pub struct Marker {
     /// The provisioner's own labels, also those that are overridden or removed.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub provided: Map,
+    /// The `namespace/name` in the PV's `claimRef`, if the keeper put it there. It changes no other.
+    #[serde(rename = "claimRef", skip_serializing_if = "String::is_empty")]
+    pub claim_ref: String,
+    /// One more write is owed, to wake the scheduler.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub wake: bool,
 }
 
 impl Marker {
     pub fn says_the_same(&self, other: &Self) -> bool {
         (&self.kept, &self.rules, &self.sources, &self.provided)
             == (&other.kept, &other.rules, &other.sources, &other.provided)
+            && self.claim_ref == other.claim_ref
             && (self.kept.is_empty() || self.record == other.record)
     }
 }
 
+/// What a PV's opt-out annotation says.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Keep {
+    Yes,
+    No,
+    Malformed,
+}
+
+impl Keep {
+    fn new(value: &str) -> Self {
+        text::boolean(value).map_or(Self::Malformed, |keep| if keep { Self::Yes } else { Self::No })
+    }
+}
+
 #[derive(Debug)]
+#[expect(clippy::struct_excessive_bools, reason = "they are facts about the PV that do not depend on each other")]
 pub struct Volume {
     pub name: Key,
     pub uid: Box<str>,
     pub version: u64,
     pub created: i64,
     pub deleting: bool,
-    /// `None` if the affinity names no single host.
+    /// `None` if the affinity names no host.
     pub disk: Option<Disk>,
     pub class: Box<str>,
     pub labels: Labels,
-    /// The keys that only the provisioner manages.
-    pub provisioned: Box<[String]>,
+    pub owners: Owners,
+    /// It was provisioned for one claim, whose UID is in its path. No later PV will have that path.
+    pub is_single_use: bool,
+    pub claim: Option<Claim>,
+    pub reserved_for: Option<Annotation>,
     pub has_annotations: bool,
-    /// The opt-out annotation, if there is one that reads as a boolean.
-    pub keep_annotation: Option<bool>,
+    pub keep_annotation: Option<Keep>,
     /// JSON, which is smaller than what it holds.
-    marker: Option<Box<str>>,
+    pub marker_text: Option<Box<str>>,
     /// Some client wrote the marker. What admission adds belongs to nobody.
     pub marker_is_owned: bool,
 }
@@ -85,25 +112,28 @@ impl Volume {
         let spec: Spec = object.spec()?;
         let Some(local) = &spec.local else { return Ok(None) };
         let (labels, fields): (_, ManagedFields) = (object.labels()?, object.managed_fields()?);
-        let annotations = object.annotations(|name| [MARKER, OPT_OUT].contains(&name))?;
-        let is_provisioned = |key: &&str| {
-            let managers = fields.label_managers(key);
-            !managers.is_empty() && managers.iter().all(|manager| filter.is_provisioner(manager))
-        };
+        let annotations = object
+            .annotations(|name| [MARKER, OPT_OUT, RESERVED_FOR, PROVISIONED_BY, BOUND_BY_CONTROLLER].contains(&name))?;
+        let claim_uid = spec.claim_ref.as_ref().map(|claim| &*claim.uid).filter(|uid| !uid.is_empty());
+        let was_claimed = claim_uid.is_some() || annotations.get(BOUND_BY_CONTROLLER).is_some();
         Ok(Some(Self {
             name: object.key(),
             uid: object.uid().into(),
             version: object.version(),
             created: object.created(),
             deleting: object.is_deleting(),
-            disk: spec.host().map(|host| Disk::new(host, &local.path)),
+            disk: spec.hosts().map(|hosts| Disk::new(&hosts, &local.path)),
+            is_single_use: annotations.get(PROVISIONED_BY).is_some()
+                && claim_uid.is_some_and(|uid| local.path.contains(uid)),
+            claim: spec.claim_ref.as_ref().map(Claim::new),
+            reserved_for: annotations.get(RESERVED_FOR).map(Annotation::new),
             class: spec.storage_class_name.unwrap_or_default().into(),
-            provisioned: labels.iter().map(|(key, _)| key).filter(is_provisioned).map(String::from).collect(),
+            owners: Owners::new(&labels, &fields, was_claimed, filter),
             labels,
             has_annotations: !annotations.is_empty(),
-            keep_annotation: annotations.get(OPT_OUT).and_then(text::boolean),
-            marker: annotations.get(MARKER).map(Box::from),
-            marker_is_owned: !fields.annotation_managers(MARKER).is_empty(),
+            keep_annotation: annotations.get(OPT_OUT).map(Keep::new),
+            marker_text: annotations.get(MARKER).map(Box::from),
+            marker_is_owned: fields.0.iter().any(|writer| writer.set_annotation(MARKER)),
         }))
     }
 
@@ -112,16 +142,43 @@ impl Volume {
     }
 
     pub fn marker(&self) -> Option<Marker> {
-        serde_json::from_str(self.marker.as_deref()?).ok()
+        serde_json::from_str(self.marker_text.as_deref()?).ok()
+    }
+
+    pub fn has_damaged_marker(&self) -> bool {
+        self.marker_text.is_some() && self.marker().is_none()
+    }
+
+    /// The claim that the annotation names.
+    pub fn reservation(&self) -> Option<&str> {
+        if let Some(Annotation::Valid(claim)) = &self.reserved_for { Some(claim) } else { None }
+    }
+
+    pub fn has_malformed_reservation(&self) -> bool {
+        matches!(self.reserved_for, Some(Annotation::Malformed(_)))
+    }
+
+    /// Whether the PV has a value for this key of a choice.
+    pub fn shows(&self, key: &str) -> bool {
+        if key == RESERVATION { self.reserved_for.is_some() } else { self.labels.get(key).is_some() }
+    }
+
+    /// Whether it is bound or Released, or about to be bound.
+    pub fn is_taken(&self) -> bool {
+        self.claim.as_ref().is_some_and(|claim| claim.is_taken)
+    }
+
+    pub fn has_malformed_opt_out(&self) -> bool {
+        [self.keep_annotation, self.labels.get(OPT_OUT).map(Keep::new)].contains(&Some(Keep::Malformed))
     }
 
     pub fn is_opted_out(&self) -> bool {
-        self.keep_annotation == Some(false) || self.labels.get(OPT_OUT).and_then(text::boolean) == Some(false)
+        [self.keep_annotation, self.labels.get(OPT_OUT).map(Keep::new)].contains(&Some(Keep::No))
     }
 
     /// Whether a decision about `other` would be the same. A change of phase makes no difference.
     pub fn is_like(&self, other: &Self) -> bool {
-        (&self.uid, &self.labels, &self.marker, self.keep_annotation)
-            == (&other.uid, &other.labels, &other.marker, other.keep_annotation)
+        (&self.uid, &self.labels, &self.marker_text, self.keep_annotation, &self.reserved_for)
+            == (&other.uid, &other.labels, &other.marker_text, other.keep_annotation, &other.reserved_for)
     }
 }

@@ -1,13 +1,14 @@
-//! Writes to PVs: the record's labels, then the provisioner's, then the rules'.
+//! Writes to PVs: the record's labels, then the provisioner's, then the rules', and the reservation.
 
 use std::sync::Arc;
 
 use common::{cluster::events::Note, values::labels::Map};
 
-use super::{Plan, Planner, Write, sorting::SortedLabels, write::Labelling};
+use super::{Plan, Planner, Write, reserve, sorting::SortedLabels, write::Labelling};
 use crate::model::{
     names::OPT_OUT,
     record::{self, Record},
+    reservation::RESERVATION,
     volume::{Choices, Marker, Volume},
 };
 
@@ -19,42 +20,55 @@ impl Planner<'_> {
         let mut sorted = SortedLabels::new(volume, record, self.filter);
         // A label that the PV's creator set is a person's new choice. Admission writes no record, so it leaves
         // that key alone, and out of the marker. The controller then finds it, and records it.
-        let mut choices = self.choices(record);
+        let mut choices = self.choices(record, &sorted);
         choices.retain(|key, _| sorted.chosen.get(key) == sorted.base.get(key));
         sorted.chosen.retain(|key, value| sorted.base.get(key) == Some(value));
 
         let mut labelling = self.labelling(&sorted, record, choices);
         // The PV gets its UID only after admission.
         labelling.marker.uid.clear();
-        let is_change = labelling.labels != volume.labels.to_map() || labelling.marker.kept.contains_key(OPT_OUT);
+        let is_change = labelling.changes(volume) || labelling.marker.kept.contains_key(OPT_OUT);
         is_change.then_some(labelling)
     }
 
     /// Brings a PV in line with its record and the rules. Whatever a person changed on it is recorded by now.
     pub(super) fn apply(self, volume: &Arc<Volume>, sorted: &SortedLabels, record: Option<&Record>) -> Option<Plan> {
-        let labelling = self.labelling(sorted, record, self.choices(record));
+        let mut labelling = self.labelling(sorted, record, self.choices(record, sorted));
         let kept = &labelling.marker.kept;
         let was_admitted = sorted.marker.as_ref().is_some_and(|marker| marker.uid.is_empty());
         // Even where the labels are right, the marker must say so. It is the base once the record's `seen` has
         // passed to another PV of the disk, or the record has been replaced.
         let marker_is_right =
             !was_admitted && labelling.marker.says_the_same(&sorted.marker.clone().unwrap_or_default());
-        if marker_is_right && *kept == sorted.chosen && labelling.labels == volume.labels.to_map() {
+        if marker_is_right && *kept == sorted.chosen && !labelling.changes(volume) && !volume.has_damaged_marker() {
             return None;
         }
 
         // Admission sends no Events, so what it restored is announced now.
         let mut restored = kept.clone();
-        restored.retain(|key, value| key != OPT_OUT && (was_admitted || sorted.chosen.get(key) != Some(value)));
+        restored.retain(|key, value| {
+            ![OPT_OUT, RESERVATION].contains(&&**key) && (was_admitted || sorted.chosen.get(key) != Some(value))
+        });
         let note = record.filter(|_| !restored.is_empty()).map(|record| announce(&restored, record));
-        Some(Plan { note, ..Plan::of(Write::Label { volume: volume.clone(), labelling }) })
+        let admitted = if was_admitted { &*labelling.marker.claim_ref } else { "" };
+        let notes = note.into_iter().chain(reserve::announce(&labelling.reserving.claim_ref, admitted)).collect();
+
+        let was_owed = sorted.marker.as_ref().is_some_and(|marker| marker.wake);
+        labelling.marker.wake = !volume.is_taken() && (was_owed || was_admitted || labelling.changes(volume));
+        Some(Plan { notes, ..Plan::of(Write::Label { volume: volume.clone(), labelling }) })
     }
 
     /// What of a record may go on a PV.
-    fn choices(self, record: Option<&Record>) -> Choices {
+    fn choices(self, record: Option<&Record>, sorted: &SortedLabels) -> Choices {
         let mut choices = record.map(Record::choices).unwrap_or_default();
         if choices.contains_key(OPT_OUT) {
             return Choices::from([record::opt_out()]);
+        }
+        // A slip of the pen in the record frees nothing.
+        if let Some(choice) = choices.get_mut(RESERVATION)
+            && record::check(RESERVATION, choice.as_ref()).is_err()
+        {
+            *choice = sorted.chosen.get(RESERVATION).cloned().flatten();
         }
         choices.retain(|key, value| self.filter.keeps(key) && record::check(key, value.as_ref()).is_ok());
         choices
@@ -64,26 +78,28 @@ impl Planner<'_> {
         let volume = sorted.volume;
         let seen = record.and_then(|record| record.seen_of(volume));
         let after = seen.map_or(0, |seen| seen.version).max(sorted.marker.as_ref().map_or(0, |marker| marker.after));
+        let (reserving, claim_ref) = reserve::reserve(sorted, &kept);
         let mut marker = Marker {
             uid: volume.uid.to_string(),
             record: record.map(|record| record.uid.to_string()).unwrap_or_default(),
             after,
             kept,
             provided: sorted.provided.clone(),
+            claim_ref,
             ..Marker::default()
         };
         if marker.kept.contains_key(OPT_OUT) {
             marker.rules.clone_from(&sorted.ruled);
             marker.sources.clone_from(&sorted.sources);
-            return Labelling { labels: volume.labels.to_map(), marker };
+            return Labelling { labels: volume.labels.to_map(), reserving, marker };
         }
-        let mut labelling = Labelling { labels: labels_without_rules(sorted, &marker.kept), marker };
+        let mut labelling = Labelling { labels: labels_without_rules(sorted, &marker.kept), reserving, marker };
         self.add_rules(sorted, &mut labelling);
         labelling
     }
 
     /// Rules fill in only the keys that nobody else has a say in. They come in name order, so the first wins.
-    fn add_rules(self, sorted: &SortedLabels, Labelling { labels, marker }: &mut Labelling) {
+    fn add_rules(self, sorted: &SortedLabels, Labelling { labels, marker, .. }: &mut Labelling) {
         let node = self.state.node_of(sorted.volume);
         for (name, rule) in self.state.rules.iter() {
             let mut given_before = sorted.ruled.clone();
@@ -108,7 +124,7 @@ fn labels_without_rules(sorted: &SortedLabels, kept: &Choices) -> Map {
             labels.insert(key.clone(), value.clone());
         }
     }
-    for (key, choice) in kept {
+    for (key, choice) in kept.iter().filter(|(key, _)| *key != RESERVATION) {
         match choice {
             Some(value) => labels.insert(key.clone(), value.clone()),
             None => labels.remove(key),

@@ -6,15 +6,21 @@
 //! record go to the PV. A new PV has an empty base, so its bareness removes nothing.
 
 mod apply;
+mod notices;
 mod remember;
+mod reserve;
 mod sorting;
 #[cfg(test)]
 mod tests;
+mod wake;
 mod write;
 
 use std::sync::Arc;
 
-use common::cluster::{events::Note, kind::Key};
+use common::cluster::{
+    events::Note,
+    kind::{Key, Target},
+};
 
 pub use self::write::Write;
 use self::{remember::RecordPlanner, sorting::SortedLabels};
@@ -29,7 +35,11 @@ pub struct Plan {
     /// PVs that a live look must find as the cache has them, or as absent as it has them, before the write.
     pub confirm: Vec<Key>,
     /// Published on the PV once the write has landed.
-    pub note: Option<Note>,
+    pub notes: Vec<Note>,
+    /// Published whatever becomes of the write.
+    pub notices: Vec<(Target, Note)>,
+    /// Plan again once this PV has stayed as it is for a moment.
+    pub pause: Option<Arc<Volume>>,
     /// Every deleted PV of this disk is accounted for in the record.
     pub departed_are_recorded: bool,
     /// Plan again later, even if nothing changes.
@@ -50,11 +60,14 @@ pub struct Planner<'a> {
 }
 
 impl<'a> Planner<'a> {
-    /// Of several records for one disk, one that has recorded a PV counts, and otherwise the oldest.
+    /// Of several records for one disk, one from a backup counts, then one that has recorded a PV, then the oldest.
+    /// One that has lost stays out, since the marks of a backup wear off.
     fn record(self, disk: &Disk) -> Option<&'a Record> {
         let mut records: Vec<_> = self.state.records_of(disk).collect();
         if records.len() > 1 {
-            records.sort_by_key(|record| (record.status.seen.is_none(), record.created));
+            records.sort_by_key(|record| {
+                (record.status.state == "Duplicate", !record.is_restored, record.status.seen.is_none(), record.created)
+            });
         }
         records.first().copied()
     }
@@ -70,6 +83,11 @@ impl<'a> Planner<'a> {
         let records =
             RecordPlanner { records: &self.state.records, disk, record, present: present.map(Arc::as_ref), now };
 
+        // This comes first, so that no other write can change which record counts.
+        if let Some(plan) = self.state.records_of(disk).find_map(|other| records.mark_duplicate(other)) {
+            return plan;
+        }
+
         // A PV can be labelled and deleted before the keeper has looked. Its last state is recorded first.
         let seen = record.and_then(|record| record.status.seen.as_ref()).map(|seen| (seen.created, seen.version));
         for volume in earlier {
@@ -81,8 +99,9 @@ impl<'a> Planner<'a> {
         let plan = present
             .and_then(|volume| self.plan_present(volume, &records))
             .or_else(|| records.update_status())
-            .or_else(|| self.state.records_of(disk).find_map(|other| records.mark_duplicate(other)));
-        Plan { departed_are_recorded: true, ..plan.unwrap_or_default() }
+            .or_else(|| self.wake(present?));
+        let notices = self.notices(disk, records.present, record);
+        Plan { departed_are_recorded: true, notices, ..plan.unwrap_or_default() }
     }
 
     /// The PV that the disk has now, and the ones before it, oldest first.
@@ -103,7 +122,7 @@ impl<'a> Planner<'a> {
         if sorted.is_changed() {
             return Some(Plan { confirm: vec![volume.name.clone()], ..records.remember(&sorted) });
         }
-        if volume.deleting {
+        if volume.deleting || (sorted.is_passing && volume.is_opted_out()) {
             return None;
         }
         self.apply(volume, &sorted, records.record)

@@ -7,6 +7,7 @@ use super::{Plan, Write, sorting::SortedLabels};
 use crate::model::{
     disk::Disk,
     names::OPT_OUT,
+    owners::Owner,
     record::{self, Record, Seen, Status},
     volume::{Choices, Volume},
 };
@@ -31,12 +32,30 @@ impl RecordPlanner<'_> {
 
         let mut status = self.status(&choices);
         // It must be later than the marker, even if a restore of etcd has set the versions back.
-        let version = volume.version.max(marker.as_ref().map_or(0, |marker| marker.after.saturating_add(1)));
+        let mut version = volume.version.max(marker.as_ref().map_or(0, |marker| marker.after.saturating_add(1)));
+        // A field passes to the keeper only when its value changes, and this one tells its `seen` from a backup's.
+        if self.record.is_some_and(|record| record.restored_version == version) {
+            version = version.saturating_add(1);
+        }
+        // A key is sorted once a person has changed it.
+        let mut unsorted = self.record.map(Record::unsorted).unwrap_or_default();
+        let is_from_creator = |key: &str| volume.owners.keys_of(Owner::Provisioner).any(|provided| provided == key);
+        unsorted
+            .retain(|key| choices.contains_key(key) && (choices.get(key) == before.get(key) || is_from_creator(key)));
+        let unsorted = Some(unsorted);
         let labels = json!(chosen).to_string();
-        status.seen = Some(Seen { uid: volume.uid.to_string(), created: volume.created, version, labels });
+        status.seen = Some(Seen { uid: volume.uid.to_string(), created: volume.created, version, labels, unsorted });
         Plan::of(match self.record {
-            Some(record) => Write::Remember { record: record.target(), before, choices, status },
-            None => Write::CreateRecord { name: self.free_name().into(), disk: self.disk.clone(), choices, status },
+            Some(record) => {
+                Write::Remember { record: record.target(), volume: volume.target(), before, choices, status }
+            }
+            None => Write::CreateRecord {
+                name: self.free_name().into(),
+                volume: volume.target(),
+                disk: self.disk.clone(),
+                choices,
+                status,
+            },
         })
     }
 

@@ -1,11 +1,13 @@
-//! Sorts a PV's labels by whose they are: a person's, a rule's or the provisioner's.
+//! Sorts a PV's labels by whose they are: a person's, a rule's, the provisioner's or the tenant's.
 
 use common::values::labels::Map;
 
 use crate::model::{
     filter::Filter,
     names::OPT_OUT,
+    owners::Owner,
     record::{self, Record},
+    reservation::RESERVATION,
     volume::{Choices, Marker, Volume},
 };
 
@@ -20,6 +22,12 @@ pub(super) struct SortedLabels<'a> {
     /// The rule that gave each of those.
     pub sources: Map,
     pub provided: Map,
+    /// The keys that would be a person's, but for their writer or for `is_passing`.
+    pub not_kept: Vec<String>,
+    /// The PV will never return, and nobody wrote a record for it. It gets none.
+    pub is_passing: bool,
+    /// The `claimRef` that the keeper set, on this PV or on the one that it is a copy of.
+    pub claim_ref: String,
     /// The marker, if it was written for this PV and not copied from another.
     pub marker: Option<Marker>,
 }
@@ -29,35 +37,61 @@ impl<'a> SortedLabels<'a> {
         // A backup tool copies the marker to a new PV along with the labels. Such a marker cannot tell what a
         // person changed on this PV, but it still tells which labels came from rules and from the provisioner.
         let found = volume.marker();
-        let Marker { rules, sources, provided, .. } = found.clone().unwrap_or_default();
+        let Marker { rules, sources, provided, claim_ref, .. } = found.clone().unwrap_or_default();
         let marker = found.filter(|marker| *marker.uid == *volume.uid || marker.uid.is_empty());
         let mut base = base(volume, marker.as_ref(), record);
         base.retain(|key, _| filter.keeps(key));
 
-        let mut sorted = Self { volume, base, chosen: Choices::new(), ruled: rules, sources, provided, marker };
-        sorted.find_provided();
+        let mut sorted = Self {
+            volume,
+            base,
+            chosen: Choices::new(),
+            ruled: rules,
+            sources,
+            provided,
+            not_kept: Vec::new(),
+            is_passing: volume.is_single_use && record.is_none(),
+            claim_ref,
+            marker,
+        };
+        sorted.find_provided(record);
         if volume.is_opted_out() {
             sorted.chosen = Choices::from([record::opt_out()]);
         } else {
             sorted.find_set_by_people();
             sorted.find_removed_by_people();
             sorted.chosen.retain(|key, _| filter.keeps(key) && key != OPT_OUT);
+            sorted.find_reservation();
+            sorted.leave_out_the_tenants();
+        }
+        if sorted.is_passing {
+            sorted.keep_nothing();
+        } else if let Some(record) = record {
+            sorted.yield_to_a_new_record(record);
         }
         sorted.ruled.retain(|key, value| volume.labels.get(key) == Some(value) && !sorted.chosen.contains_key(key));
         sorted
     }
 
     pub fn is_changed(&self) -> bool {
-        self.chosen != self.base
+        self.chosen != self.base && !self.is_passing
     }
 
     /// `managedFields` tells which labels are the provisioner's, with one exception. Where admission put a person's
     /// value over the provisioner's, the label still counts as its creator's there. The marker knows better.
-    fn find_provided(&mut self) {
-        for key in &self.volume.provisioned {
+    fn find_provided(&mut self, record: Option<&Record>) {
+        // A creator is taken for a provisioner only at the first look, which the marker remembers. Later the keeper
+        // has rewritten the marker, and with it the sign that the creator only made a copy.
+        let is_provided = |key: &&str| match &self.marker {
+            Some(marker) => marker.provided.contains_key(*key),
+            None => !record.is_some_and(|record| record.unsorted().iter().any(|unsorted| unsorted == key)),
+        };
+        let owners = &self.volume.owners;
+        for key in owners.keys_of(Owner::Provisioner).filter(is_provided).chain(owners.keys_of(Owner::NamedProvisioner))
+        {
             let Some(value) = self.volume.labels.get(key) else { continue };
             if !self.marker.as_ref().is_some_and(|marker| has_value(&marker.kept, key, value)) {
-                self.provided.insert(key.clone(), value.to_owned());
+                self.provided.insert(key.to_owned(), value.to_owned());
             }
         }
     }
@@ -88,6 +122,42 @@ impl<'a> SortedLabels<'a> {
             }
         }
     }
+
+    /// A malformed annotation changes nothing.
+    fn find_reservation(&mut self) {
+        let before = self.base.get(RESERVATION).filter(|_| self.volume.has_malformed_reservation()).cloned();
+        let choice = self.volume.reservation().map(|claim| Some(claim.to_owned())).or(before);
+        self.chosen.extend(choice.map(|choice| (RESERVATION.into(), choice)));
+    }
+
+    /// A key that is kept already stays so. Otherwise the keeper and the application would take turns at setting it.
+    fn leave_out_the_tenants(&mut self) {
+        for key in self.volume.owners.keys_of(Owner::Tenant) {
+            if !self.base.contains_key(key) && self.chosen.remove(key).is_some() {
+                self.not_kept.push(key.to_owned());
+            }
+        }
+    }
+
+    fn keep_nothing(&mut self) {
+        let chosen = std::mem::take(&mut self.chosen);
+        let set =
+            chosen.into_iter().filter(|(key, value)| value.is_some() && ![OPT_OUT, RESERVATION].contains(&&**key));
+        self.not_kept.extend(set.map(|(key, _)| key));
+        self.provided.clear();
+    }
+
+    /// A record that comes to a PV that the keeper already knows, from a backup or from another node, is the truth
+    /// for every key that it has. Nothing that the PV shows under those keys is news.
+    fn yield_to_a_new_record(&mut self, record: &Record) {
+        let is_for_another = |marker: &Marker| !marker.uid.is_empty() && *marker.record != *record.uid;
+        if self.marker.as_ref().is_some_and(is_for_another) && record.seen_of(self.volume).is_none() {
+            let recorded = record.choices();
+            self.base = self.chosen.clone();
+            self.base
+                .retain(|key, _| recorded.get(key).is_some_and(|value| record::check(key, value.as_ref()).is_ok()));
+        }
+    }
 }
 
 fn has_value(choices: &Choices, key: &str, value: &str) -> bool {
@@ -115,7 +185,7 @@ fn base(volume: &Volume, marker: Option<&Marker>, record: Option<&Record>) -> Ch
         Some(marker) if seen.is_none_or(|seen| marker.after >= seen.version) => {
             let mut kept = marker.kept.clone();
             if is_copy(volume, marker) {
-                kept.retain(|key, _| volume.labels.get(key).is_some());
+                kept.retain(|key, _| volume.shows(key));
             }
             kept
         }

@@ -3,22 +3,27 @@
 use std::sync::Arc;
 
 use common::{
-    cluster::kind::{Key, Target},
+    cluster::kind::{self, CLAIM, Key, Target},
     values::{labels::Map, patch},
 };
 use serde_json::{Value, json};
 
 use crate::model::{
     disk::Disk,
-    names::{MARKER, OPT_OUT},
+    names::{MARKER, OPT_OUT, RESERVED_FOR},
     record::{RECORD, Status},
-    volume::{Choices, Marker, Volume},
+    reservation::RESERVATION,
+    volume::{Choices, Keep, Marker, Volume},
 };
+
+const CLAIM_REF: &str = "/spec/claimRef";
 
 #[derive(Debug)]
 pub enum Write {
     CreateRecord {
         name: Key,
+        /// The PV whose choices these are.
+        volume: Target,
         disk: Disk,
         choices: Choices,
         status: Status,
@@ -26,6 +31,7 @@ pub enum Write {
     /// Replaces the choices that the record had `before`.
     Remember {
         record: Target,
+        volume: Target,
         before: Choices,
         choices: Choices,
         status: Status,
@@ -38,21 +44,51 @@ pub enum Write {
         volume: Arc<Volume>,
         labelling: Labelling,
     },
+    /// Changes only the marker.
+    Wake {
+        volume: Arc<Volume>,
+        marker: Marker,
+    },
 }
 
 /// What a PV should carry.
 #[derive(Debug)]
 pub struct Labelling {
     pub labels: Map,
+    pub reserving: Reserving,
     pub marker: Marker,
 }
 
+#[derive(Debug)]
+pub struct Reserving {
+    /// The valid value that `pvkit.dev/reserved-for` should have. A malformed one is left for its writer to correct.
+    pub annotation: Option<String>,
+    pub claim_ref: ClaimChange,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum ClaimChange {
+    None,
+    /// To this `namespace/name`.
+    Set(String),
+    Clear,
+}
+
 impl Write {
+    /// The object that gets a Warning if the API server refuses this write, and the Warning's reason.
+    pub fn if_refused(&self) -> (Target, &'static str) {
+        match self {
+            Self::CreateRecord { volume, .. } | Self::Remember { volume, .. } => (volume.clone(), "LabelsNotRecorded"),
+            Self::UpdateStatus { record, .. } => (record.clone(), "StatusNotWritten"),
+            Self::Label { volume, .. } | Self::Wake { volume, .. } => (volume.target(), "LabelsNotApplied"),
+        }
+    }
+
     /// The new record, a merge patch for one version of a record, or a JSON patch for a PV.
     pub fn body(&self) -> Value {
         let guard = |record: &Target| json!({"resourceVersion": record.version.to_string()});
         match self {
-            Self::CreateRecord { name, disk, choices, status } => {
+            Self::CreateRecord { name, disk, choices, status, .. } => {
                 let mut spec = record_spec(&Choices::new(), choices);
                 spec["node"] = disk.host().into();
                 spec["path"] = disk.path().into();
@@ -61,45 +97,94 @@ impl Write {
                     "metadata": {"name": name}, "spec": spec, "status": status,
                 })
             }
-            Self::Remember { record, before, choices, status } => {
+            Self::Remember { record, before, choices, status, .. } => {
                 json!({"metadata": guard(record), "spec": record_spec(before, choices), "status": status})
             }
             Self::UpdateStatus { record, status } => json!({"metadata": guard(record), "status": status}),
-            Self::Label { volume, labelling } => [unchanged(volume), labelling.operations(volume)].concat().into(),
+            Self::Label { volume, labelling } => {
+                [unchanged(volume), labelling.reserving.guard(volume), labelling.operations(volume)].concat().into()
+            }
+            Self::Wake { volume, marker } => [unchanged(volume), vec![set_marker(marker)]].concat().into(),
         }
     }
 }
 
 /// The fields of a spec that hold `choices`. As a merge patch, they also remove what only `before` has.
 fn record_spec(before: &Choices, choices: &Choices) -> Value {
-    let mut labels: Value = before.keys().map(|key| (key, Value::Null)).collect();
+    let mut labels: Value = before.keys().filter(|key| *key != RESERVATION).map(|key| (key, Value::Null)).collect();
     let mut removed = Vec::new();
     for (key, value) in choices {
         match value {
             None => removed.push(key),
-            Some(_) if key == OPT_OUT => {}
+            Some(_) if key == OPT_OUT || key == RESERVATION => {}
             Some(value) => labels[key] = json!(value),
         }
     }
     json!({
         "labels": labels,
         "removedLabels": (!removed.is_empty()).then_some(removed),
+        "reservedFor": choices.get(RESERVATION),
         "keepLabels": choices.contains_key(OPT_OUT).then_some(false),
     })
 }
 
-/// Tests that this is still the same PV, with the same labels. Its phase changes moments after it is created, so a
-/// test of the resourceVersion would mostly fail.
+/// Tests that this is still the same PV, with the same labels, marker and reservation. Its phase changes moments
+/// after it is created, so a test of the resourceVersion would mostly fail.
 fn unchanged(volume: &Volume) -> Vec<Value> {
     let labels = Some(volume.labels.to_map()).filter(|labels| !labels.is_empty());
     let mut tests = vec![patch::test("/metadata/uid", &volume.uid), patch::test("/metadata/labels", labels)];
     if !volume.has_annotations {
         tests.push(patch::test("/metadata/annotations", Value::Null));
+        return tests;
+    }
+    tests.push(patch::test(&patch::annotation(MARKER), &volume.marker_text));
+    if !volume.has_malformed_reservation() {
+        tests.push(patch::test(&patch::annotation(RESERVED_FOR), volume.reservation()));
     }
     tests
 }
 
+fn set_marker(marker: &Marker) -> Value {
+    patch::add(&patch::annotation(MARKER), json!(marker).to_string())
+}
+
+impl Reserving {
+    /// Tests that no claim has taken the PV meanwhile.
+    fn guard(&self, volume: &Volume) -> Vec<Value> {
+        match (&self.claim_ref, &volume.claim) {
+            (ClaimChange::None, _) => Vec::new(),
+            (_, None) => vec![patch::test(CLAIM_REF, Value::Null)],
+            (_, Some(_)) => vec![patch::test("/metadata/resourceVersion", volume.version.to_string())],
+        }
+    }
+
+    fn operations(&self, volume: &Volume) -> Vec<Value> {
+        let mut operations = Vec::new();
+        if self.annotation.as_deref() != volume.reservation() {
+            let path = patch::annotation(RESERVED_FOR);
+            operations
+                .push(self.annotation.as_ref().map_or_else(|| patch::remove(&path), |claim| patch::add(&path, claim)));
+        }
+        match &self.claim_ref {
+            ClaimChange::None => {}
+            ClaimChange::Set(claim) => {
+                let (namespace, name) = kind::split(claim);
+                let reference =
+                    json!({"apiVersion": CLAIM.api_version, "kind": CLAIM.name, "namespace": namespace, "name": name});
+                operations.push(patch::add(CLAIM_REF, reference));
+            }
+            ClaimChange::Clear => operations.push(patch::remove(CLAIM_REF)),
+        }
+        operations
+    }
+}
+
 impl Labelling {
+    /// Whether the PV's labels or its reservation would change.
+    pub fn changes(&self, volume: &Volume) -> bool {
+        self.labels != volume.labels.to_map() || !self.reserving.operations(volume).is_empty()
+    }
+
     /// Touches only the labels that change, so that the others keep their field managers.
     pub fn operations(&self, volume: &Volume) -> Vec<Value> {
         let mut operations = Vec::new();
@@ -122,10 +207,11 @@ impl Labelling {
         let opts_out = self.marker.kept.contains_key(OPT_OUT);
         if opts_out && !volume.is_opted_out() {
             operations.push(patch::add(&patch::annotation(OPT_OUT), "false"));
-        } else if !opts_out && volume.keep_annotation == Some(false) {
+        } else if !opts_out && volume.keep_annotation == Some(Keep::No) {
             operations.push(patch::remove(&patch::annotation(OPT_OUT)));
         }
-        operations.push(patch::add(&patch::annotation(MARKER), json!(self.marker).to_string()));
+        operations.extend(self.reserving.operations(volume));
+        operations.push(set_marker(&self.marker));
         operations
     }
 }

@@ -7,7 +7,7 @@ use common::{
         api::{self, Error},
         cache::Update,
         events::Note,
-        kind::{Key, VOLUME},
+        kind::{Key, Target, VOLUME},
     },
     serve::metrics,
 };
@@ -28,10 +28,14 @@ use crate::{
 impl Controller {
     pub(super) async fn advance(&self, disk: &Disk) -> api::Result<()> {
         let now = Timestamp::now().strftime("%FT%TZ").to_string();
-        let (Plan { write, note, waits, .. }, expected) = self.with(|state| {
+        let (Plan { write, notes, notices, waits, .. }, expected) = self.with(|state| {
             let plan = Planner { state, filter: &self.filter }.plan(disk, &now);
             if plan.departed_are_recorded {
                 state.departed.remove(disk);
+            }
+            if let Some(volume) = &plan.pause {
+                state.pauses.begin(volume);
+                state.work.push(Work::Pause);
             }
             let expected: Vec<_> =
                 plan.confirm.iter().map(|name| (name.clone(), state.volumes.get(name).cloned())).collect();
@@ -40,14 +44,31 @@ impl Controller {
         if waits {
             self.queue.add_after(Work::Disk(disk.clone()), Duration::from_mins(1));
         }
+        if write.is_none() && notices.is_empty() {
+            return Ok(());
+        }
+        self.cluster.api.lead()?;
+        for (subject, note) in notices {
+            let topic = note.message.clone();
+            self.cluster.events.publish_lasting(subject, note, &topic);
+        }
         let Some(write) = write else { return Ok(()) };
-        let api = &self.cluster.api;
-        api.lead()?;
         for (name, cached) in expected {
             self.confirm(&name, cached.as_deref()).await?;
         }
-        let record = match &write {
-            Write::Label { volume, .. } => return self.label(volume, &write.body(), note).await,
+        let (subject, reason) = write.if_refused();
+        self.send(&write, notes).await.inspect_err(|error| self.report_refusal(subject, reason, error))
+    }
+
+    async fn send(&self, write: &Write, notes: Vec<Note>) -> api::Result<()> {
+        let api = &self.cluster.api;
+        let record = match write {
+            Write::Label { volume, .. } => {
+                return self.patch_volume(volume, &write.body(), notes, "LabelsApplied").await;
+            }
+            Write::Wake { volume, .. } => {
+                return self.patch_volume(volume, &write.body(), notes, "SchedulerWoken").await;
+            }
             Write::CreateRecord { .. } => api.create(RECORD, &write.body()).await?,
             Write::Remember { record, .. } | Write::UpdateStatus { record, .. } => {
                 api.patch(RECORD, &record.key, &write.body()).await?
@@ -57,6 +78,14 @@ impl Controller {
         let record = record.read(Record::trim)?;
         self.with(|state| state.see_record(Update::Replied(record)));
         Ok(())
+    }
+
+    /// Other failures pass by themselves, and `pvkit_api_calls_total` counts them.
+    pub(super) fn report_refusal(&self, subject: Target, reason: &'static str, error: &Error) {
+        if let Error::Refused(cause) = error {
+            let note = Note::warning(reason, format!("Will try again: {cause}"));
+            self.cluster.events.publish_lasting(subject, note, "");
+        }
     }
 
     /// Fails unless the PV is as the cache has it. The reply stays out of the cache: it could overtake the last
@@ -73,19 +102,22 @@ impl Controller {
         }
     }
 
-    async fn label(&self, volume: &Volume, patch: &Value, note: Option<Note>) -> api::Result<()> {
-        let events = &self.cluster.events;
-        let patched = self.cluster.api.patch(VOLUME, &volume.name, patch).await.inspect_err(|error| {
-            if let Error::Refused(cause) = error {
-                let note = Note::warning("LabelsNotApplied", format!("Will try again: {cause}"));
-                events.publish_lasting(volume.target(), note, "");
-            }
-        })?;
+    /// `outcome` is counted unless an Event tells of the write.
+    async fn patch_volume(
+        &self,
+        volume: &Volume,
+        patch: &Value,
+        notes: Vec<Note>,
+        outcome: &'static str,
+    ) -> api::Result<()> {
+        let patched = self.cluster.api.patch(VOLUME, &volume.name, patch).await?;
         let patched = patched.read(|object| Volume::trim(object, &self.filter))?;
         self.with(|state| state.see_volume(Update::Replied(patched)));
-        match note {
-            Some(note) => events.publish(volume.target(), note, volume.version),
-            None => metrics::outcome("LabelsApplied"),
+        if notes.is_empty() {
+            metrics::outcome(outcome);
+        }
+        for note in notes {
+            self.cluster.events.publish(volume.target(), note, volume.version);
         }
         Ok(())
     }

@@ -32,6 +32,9 @@ use crate::{
 /// Gathers the changes of a rule's count into one write.
 const STATUS_DELAY: Duration = Duration::from_millis(250);
 
+/// Ample for the scheduler's caches to take in a change that its queue has already heard of.
+const PAUSE_BEFORE_WAKING: Duration = Duration::from_millis(200);
+
 pub struct Controller {
     cluster: Cluster,
     filter: Filter,
@@ -86,14 +89,26 @@ impl Controller {
                 let found = self.with(|state| Some((state.rules.get(&name)?.clone(), state.matched.get(&name)?.len())));
                 let Some((rule, count)) = found else { return Ok(()) };
                 let fields = json!(rule::Status { matched_volumes: count, ..Default::default() });
-                rule.reported.show(&self.cluster.api, rule.problem.as_deref(), fields).await
+                let shown = rule.reported.show(&self.cluster.api, rule.problem.as_deref(), fields).await;
+                shown.inspect_err(|error| self.report_refusal(rule.reported.target.clone(), "StatusNotWritten", error))
+            }
+            // One worker waits for all PVs. Unlike a timer, that also keeps a stopping service until they are done.
+            Work::Pause => {
+                let running = self.with(|state| state.pauses.running());
+                if !running.is_empty() {
+                    tokio::time::sleep(PAUSE_BEFORE_WAKING).await;
+                }
+                for (name, version) in running {
+                    self.with(|state| state.end_pause(&name, version));
+                }
+                Ok(())
             }
             Work::Unidentified(name) => {
                 let Some(volume) = self.with(|state| state.volumes.get(&name).cloned()) else { return Ok(()) };
                 self.cluster.api.lead()?;
                 let message = format!(
-                    "The node affinity names no single {HOSTNAME}, so the disk cannot be recognised again and its \
-                     labels are not kept. Create the PV with exactly one such value."
+                    "The node affinity names no {HOSTNAME} and no node, so the disk cannot be recognised again. Its \
+                     labels are not kept and it cannot be reserved. Create the PV with an affinity that names its hosts."
                 );
                 self.cluster.events.publish(volume.target(), Note::warning("DiskNotIdentified", message), 0);
                 Ok(())

@@ -101,11 +101,10 @@ fn an_opt_out_stays_with_the_disk_until_it_is_removed() {
 }
 
 #[test]
-fn a_pv_on_no_single_host_gets_one_event_and_is_left_alone() {
+fn a_pv_on_no_named_host_gets_one_event_and_is_left_alone() {
     let cluster = shared();
-    let mut volume = local_volume("two-hosts", "a");
-    volume["spec"]["nodeAffinity"]["required"]["nodeSelectorTerms"][0]["matchExpressions"][0]["values"] =
-        json!(["x", "y"]);
+    let mut volume = local_volume("no-host", "a");
+    volume["spec"]["nodeAffinity"]["required"]["nodeSelectorTerms"][0]["matchExpressions"][0]["key"] = json!("zone");
     let created = cluster.provision(&volume);
     cluster.event(&created, "DiskNotIdentified");
     cluster.label(VOLUME, name(&volume), &json!({"a": "1"}));

@@ -1,188 +1,11 @@
-//! The plan against a model of one disk's PV and record, with people, the provisioner and crashes acting on it.
+//! Tables and properties of the plan.
 
-use clap::Parser;
-use common::{
-    cluster::{
-        cache::Update,
-        kind::VOLUME,
-        object::{self, Object, Trimmed},
-    },
-    values::labels::Map,
-};
+mod model;
+
 use proptest::{prelude::*, sample::select, test_runner::RngSeed};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::*;
-use crate::model::{
-    names::{HOSTNAME, MARKER},
-    node,
-    rule::Rule,
-};
-
-fn listed<V>(value: &Value, trim: impl FnOnce(&Object) -> Trimmed<V>) -> Update<V> {
-    Update::Listed(object::from_value(value, |object| Ok(object.seen(VOLUME, trim))).unwrap())
-}
-
-/// `a=1,b` as a merge patch: it sets `a` and removes `b`.
-fn pairs(list: &str) -> Value {
-    let items = list.split(',').filter(|item| !item.is_empty());
-    items.map(|item| item.split_once('=').map_or((item, Value::Null), |(key, value)| (key, json!(value)))).collect()
-}
-
-#[derive(Default)]
-struct Model {
-    volume: Value,
-    /// The last state of earlier PVs, as a running keeper would have seen it.
-    departed: Vec<Value>,
-    record: Option<Value>,
-    rules: Value,
-    node: Option<Value>,
-    clock: u64,
-}
-
-impl Model {
-    fn state(&self, filter: &Filter) -> State {
-        let mut state = State::default();
-        for volume in self.departed.iter().chain([&self.volume]).filter(|volume| !volume.is_null()) {
-            state.see_volume(listed(volume, |object| Volume::trim(object, filter)));
-        }
-        if let Some(record) = &self.record {
-            state.see_record(listed(record, Record::trim));
-        }
-        for (name, spec) in self.rules.as_object().into_iter().flatten() {
-            state.see_rule(listed(&json!({"metadata": {"name": name}, "spec": spec}), |object| {
-                Ok(Some(Rule::new(object)))
-            }));
-        }
-        if let Some(labels) = &self.node {
-            state.see_node(listed(&json!({"metadata": {"name": "n", "labels": labels}}), node::trim));
-        }
-        state
-    }
-
-    fn stamp(&mut self, mut object: Value) -> Value {
-        self.clock += 1;
-        let metadata = object["metadata"].as_object_mut().unwrap();
-        metadata.insert("resourceVersion".into(), self.clock.to_string().into());
-        metadata.entry("uid").or_insert(format!("uid-{}", self.clock).into());
-        metadata.retain(|_, value| *value != json!({}));
-        object
-    }
-
-    /// A changed label passes to whoever changed it.
-    fn update(&mut self, mut volume: Value) {
-        let (before, after) = (self.volume["metadata"]["labels"].clone(), volume["metadata"]["labels"].clone());
-        let owned =
-            volume["metadata"]["managedFields"][0]["fieldsV1"]["f:metadata"]["f:labels"].as_object_mut().unwrap();
-        owned.retain(|key, _| before[&key[2..]] == after[&key[2..]]);
-        self.volume = self.stamp(volume);
-    }
-
-    fn plan(&self) -> Plan {
-        let filter = crate::Settings::parse_from(["keeper"]).filter;
-        Planner { state: &self.state(&filter), filter: &filter }.plan(&Disk::new("n", "/d"), "now")
-    }
-
-    fn has_news(&self) -> bool {
-        matches!(self.plan().write, Some(write) if !matches!(write, Write::Label { .. }))
-    }
-
-    /// Makes the keeper's next write. Returns whether there was one.
-    fn step(&mut self) -> bool {
-        let plan = self.plan();
-        if plan.departed_are_recorded {
-            self.departed.clear();
-        }
-        let Some(write) = plan.write else { return false };
-        let mut patch = write.body();
-        if let Write::Label { .. } = write {
-            patch.as_array_mut().unwrap().retain(|operation| operation["op"] != "test");
-            let mut volume = self.volume.clone();
-            json_patch::patch(&mut volume, &serde_json::from_value::<json_patch::Patch>(patch).unwrap()).unwrap();
-            self.update(volume);
-        } else {
-            let mut record = self.record.take().unwrap_or_default();
-            json_patch::merge(&mut record, &patch);
-            self.record = Some(self.stamp(record));
-        }
-        true
-    }
-
-    fn create(&mut self, manager: &str, mut metadata: Value, admitted: bool) {
-        let owned: Value = metadata["labels"]
-            .as_object()
-            .into_iter()
-            .flatten()
-            .map(|(key, _)| (format!("f:{key}"), json!({})))
-            .collect();
-        let marker: Value =
-            metadata["annotations"].get(MARKER).map(|_| (format!("f:{MARKER}"), json!({}))).into_iter().collect();
-        let fields = json!({"f:metadata": {"f:labels": owned, "f:annotations": marker}});
-        json_patch::merge(
-            &mut metadata,
-            &json!({"name": "pv", "uid": null, "managedFields": [{"manager": manager, "fieldsV1": fields}]}),
-        );
-        let terms = json!([{"matchExpressions": [{"key": HOSTNAME, "operator": "In", "values": ["n"]}]}, {"matchExpressions": []}]);
-        let spec = json!({"storageClassName": "local", "local": {"path": "/d"}, "nodeAffinity": {"required": {"nodeSelectorTerms": terms}}});
-        let mut volume = json!({"metadata": metadata, "spec": spec});
-        if admitted {
-            let filter = crate::Settings::parse_from(["keeper"]).filter;
-            let new = object::from_value(&volume, |object| Volume::trim(object, &filter)).unwrap().unwrap();
-            let patch = Planner { state: &self.state(&filter), filter: &filter }.admit(&new);
-            let patch = patch.map(|labelling| labelling.operations(&new)).unwrap_or_default();
-            json_patch::patch(&mut volume, &serde_json::from_value::<json_patch::Patch>(patch.into()).unwrap())
-                .unwrap();
-        }
-        self.departed.push(self.volume.take());
-        self.volume = self.stamp(volume);
-    }
-
-    /// Steps are parted by `;`. The keeper comes to rest after each, unless it starts with `!`.
-    fn play(&mut self, script: &str) {
-        for step in script.split(';').map(str::trim) {
-            let (verb, list) =
-                step.trim_start_matches('!').split_once(' ').unwrap_or((step.trim_start_matches('!'), ""));
-            match verb {
-                "new" | "admit" => {
-                    self.create("local-volume-provisioner", json!({"labels": pairs(list)}), verb == "admit");
-                }
-                "write" => self.create("kubectl-create", json!({"labels": pairs(list)}), true),
-                "copy" => {
-                    let mut metadata = self.volume["metadata"].clone();
-                    json_patch::merge(&mut metadata, &json!({"labels": pairs(list)}));
-                    self.create("velero", metadata, false);
-                }
-                "label" => {
-                    let mut volume = self.volume.clone();
-                    json_patch::merge(&mut volume, &json!({"metadata": {"labels": pairs(list)}}));
-                    self.update(volume);
-                }
-                "record" => {
-                    let mut record = self.record.take().unwrap_or_else(|| json!({"metadata": {"name": "mine"}}));
-                    json_patch::merge(
-                        &mut record,
-                        &json!({"spec": {"node": "n", "path": "/d", "labels": pairs(list)}}),
-                    );
-                    self.record = Some(self.stamp(record));
-                }
-                "unrecord" => self.record = None,
-                "unsee" => self.record.as_mut().unwrap()["status"] = Value::Null,
-                "rules" => self.rules = serde_json::from_str(list).unwrap(),
-                "node" => self.node = (!list.is_empty()).then(|| pairs(list)),
-                "write-once" => drop(self.step()),
-                "crash" => self.departed.clear(),
-                _ => panic!("unknown step {step}"),
-            }
-            if !step.starts_with('!') {
-                assert!((0..20).any(|_| !self.step()), "no rest after {step} in {script}");
-            }
-        }
-    }
-
-    fn labels(&self) -> Map {
-        serde_json::from_value(self.volume["metadata"]["labels"].clone()).unwrap_or_default()
-    }
-}
+use self::model::{Model, pairs};
 
 fn check(table: &[(&str, &str)]) {
     for (script, expected) in table {
@@ -264,6 +87,86 @@ fn rules_yield_to_people_and_take_back_only_their_own() {
     ]);
 }
 
+#[test]
+fn any_provisioners_labels_are_its_own_but_a_copys_are_not() {
+    check(&[
+        ("make p=1; make p=2", "p=2"),
+        ("make p=1; label a=1; make", "a=1"),
+        ("make p=1; label p=mine; make p=2; make p=3", "p=mine"),
+        ("make p=1; label a=1; !unrecord; copy; make", "a=1"),
+        // As release 0.1.0 recorded them.
+        ("write p=1; unsort; make p=2; label a=1; make p=3", "a=1,p=3"),
+        ("write p=1; unsort; label p=mine; make p=2", "p=mine"),
+    ]);
+}
+
+#[test]
+fn a_record_from_a_backup_is_the_truth() {
+    check(&[
+        ("new; label a=1; save; label a; unrecord; restore", "a=1"),
+        ("new; label a=1; save; label a; !unrecord; restore; new", "a=1"),
+        ("new; label a=1; save; label a=2,b=1; !unrecord; restore; new", "a=1,b=1"),
+        ("new; label a=1; save; !unrecord; !label a; restore", "a=1"),
+        ("new; label a=1; save; !unrecord; restore; label a; new", ""),
+        ("new; label a=1; save; new; label a=2; !unrecord; restore; label a=3; new", "a=3"),
+    ]);
+}
+
+#[test]
+fn a_reservation_returns_and_only_the_keepers_own_claim_ref_is_changed() {
+    // The annotation and the claimRef that result.
+    for (script, expected) in [
+        ("new; reserve n/a", ["n/a", "n/a"]),
+        ("new; reserve n/a; new", ["n/a", "n/a"]),
+        ("new; !reserve n/a; !new; new", ["n/a", "n/a"]),
+        ("new; reserve n/a; !admit", ["n/a", "n/a"]),
+        ("new; reserve n/a; !admit; reserve; new", ["", ""]),
+        ("new; reserve n/a; reserve m/b", ["m/b", "m/b"]),
+        ("new; reserve n/a; reserve", ["", ""]),
+        ("new; reserve n/a; copy; reserve", ["", ""]),
+        ("new; reserve n/a; bind n/a; reserve", ["", "n/a"]),
+        ("new; reserve n/a; bind n/a; reserve m/b", ["m/b", "n/a"]),
+        ("new; bind m/b; reserve n/a", ["n/a", "m/b"]),
+        ("new; bind m/b; reserve n/a; new", ["n/a", "n/a"]),
+        ("new; promise m/b; reserve n/a; reserve", ["", "m/b"]),
+        ("new; promise n/a; reserve n/a; reserve", ["", "n/a"]),
+        ("new; reserve n/a; promise m/b; reserve", ["", "m/b"]),
+        ("new; reserve n/a; promise", ["n/a", "n/a"]),
+        ("new; reserve wrong", ["wrong", ""]),
+        ("new; reserve n/a; reserve wrong", ["wrong", "n/a"]),
+        ("new; reserve n/a; reserve wrong; new", ["n/a", "n/a"]),
+        ("new; reserve n/a; record-for m/b", ["m/b", "m/b"]),
+        ("new; reserve n/a; record-for wrong", ["n/a", "n/a"]),
+        ("new; reserve n/a; record-for", ["", ""]),
+        ("new; reserve n/a; save; reserve; unrecord; restore", ["n/a", "n/a"]),
+        ("new; reserve n/a; label pvkit.dev/keep-labels=false", ["n/a", "n/a"]),
+        ("new; reserve n/a; label pvkit.dev/keep-labels=false; new", ["", ""]),
+    ] {
+        let mut model = Model::default();
+        model.play(script);
+        assert_eq!(model.reservation(), expected, "{script}");
+    }
+}
+
+#[test]
+fn the_scheduler_is_woken_once_for_each_change_of_a_free_pv() {
+    for (script, wakes) in [
+        ("new p=1; label a=1; label a", 0),
+        ("record a=1; new", 1),
+        ("record a=1; admit", 1),
+        ("record a=1; new; new", 2),
+        ("record a=1; !new; !write-once; crash", 1),
+        ("record a=1; !new; !write-once; record a=2", 1),
+        ("record a=1; !new; !write-once; bind n/a", 0),
+        ("new; bind n/a; record a=1", 0),
+        ("new; reserve n/a; reserve", 2),
+    ] {
+        let mut model = Model::default();
+        model.play(script);
+        assert_eq!(model.wakes, wakes, "{script}");
+    }
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 500, ..ProptestConfig::default() })]
 
@@ -293,5 +196,26 @@ proptest! {
         }
         model.play("new p=1");
         prop_assert_eq!(json!(model.labels()), expected);
+    }
+
+    /// Whatever happens between its writes, the keeper leaves alone a claimRef that is bound or somebody else's.
+    #[test]
+    fn no_write_changes_anothers_claim_ref(steps in prop::collection::vec(select(vec![
+        "!reserve n/a", "!reserve n/b", "!reserve wrong", "!reserve", "!bind n/a", "!promise m/c", "!new", "!admit",
+        "!record-for n/b", "!unrecord", "!write-once", "!write-once", "!write-once",
+    ]), 0..20)) {
+        let (mut model, mut foreign) = (Model::default(), None);
+        model.play("new");
+        for step in steps.into_iter().chain(["crash"]) {
+            model.play(step);
+            match step.split_once(' ').unwrap_or((step, "")) {
+                ("!bind" | "!promise", claim) => foreign = Some(claim),
+                ("!new" | "!admit", _) => foreign = None,
+                _ => {}
+            }
+            prop_assert!(foreign.is_none_or(|claim| model.reservation()[1] == claim));
+        }
+        let [annotation, claim_ref] = model.reservation();
+        prop_assert!(foreign.is_some() || annotation == "wrong" || annotation == claim_ref);
     }
 }

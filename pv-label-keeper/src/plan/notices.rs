@@ -1,0 +1,106 @@
+//! Events for what the keeper leaves undone, and why. Each describes a state, so it is found again at every plan.
+
+use common::cluster::{events::Note, kind::Target};
+
+use super::{Planner, sorting::SortedLabels};
+use crate::model::{
+    disk::Disk,
+    names::{MARKER, OPT_OUT, RESERVED_FOR},
+    record::Record,
+    reservation::Annotation,
+    volume::Volume,
+};
+
+impl Planner<'_> {
+    pub(super) fn notices(self, disk: &Disk, present: Option<&Volume>, record: Option<&Record>) -> Vec<(Target, Note)> {
+        let mut notices = Vec::new();
+        notices.extend(record.and_then(|record| Some((record.target(), self.excluded(record)?))));
+        let Some(volume) = present.filter(|volume| !volume.deleting) else { return notices };
+        let notes = [
+            reservation(volume),
+            opt_out(volume),
+            marker(volume),
+            not_kept(&SortedLabels::new(volume, record, self.filter)),
+            self.missing_node(disk, volume),
+        ];
+        notices.extend(notes.into_iter().flatten().map(|note| (volume.target(), note)));
+        for other in self.state.volumes_of(disk).filter(|other| other.uid != volume.uid && !other.deleting) {
+            let message = format!(
+                "The PV {} is for the same disk, and only that one gets the disk's labels and reservation. Two claims \
+                 could share the data: delete one of the PVs.",
+                volume.name
+            );
+            notices.push((other.target(), Note::warning("DiskHasTwoVolumes", message)));
+        }
+        notices
+    }
+
+    fn excluded(self, record: &Record) -> Option<Note> {
+        let keys: Vec<_> = record.choices().into_keys().filter(|key| !self.filter.keeps(key)).collect();
+        let message = format!(
+            "--include-labels and --exclude-labels keep these off the PV. Change the settings or the record: {}.",
+            keys.join(", ")
+        );
+        (!keys.is_empty()).then(|| Note::warning("LabelsExcluded", message))
+    }
+
+    fn missing_node(self, disk: &Disk, volume: &Volume) -> Option<Note> {
+        if self.state.node_of(volume).is_some() || volume.is_opted_out() {
+            return None;
+        }
+        let (name, _) = self.state.rules.iter().find(|(_, rule)| rule.reads_the_node() && rule.selects(volume))?;
+        let message = format!(
+            "The VolumeLabelRule {name} reads the labels of the node {}, and there is none. The PV keeps what it has \
+             from the rule until the node is back. If the node is gone for good, delete the PV.",
+            disk.first_host()
+        );
+        Some(Note::warning("NodeNotFound", message))
+    }
+}
+
+fn reservation(volume: &Volume) -> Option<Note> {
+    match volume.reserved_for.as_ref()? {
+        Annotation::Malformed(cause) => {
+            let message =
+                format!("Correct or remove {RESERVED_FOR}: {cause}. Until then an earlier reservation stands.");
+            Some(Note::warning("ReservationInvalid", message))
+        }
+        Annotation::Valid(wanted) => {
+            let claim = volume.claim.as_ref().filter(|claim| claim.key != *wanted)?;
+            let is_own = volume.marker().is_some_and(|marker| *marker.claim_ref == *claim.key);
+            let message = format!(
+                "The disk is reserved for {wanted}, but the claim {} has it. The keeper takes it from nobody: the \
+                 reservation takes effect once the PV is created again or its claimRef is removed.",
+                claim.key
+            );
+            (claim.is_taken || !is_own).then(|| Note::warning("ReservationBlocked", message))
+        }
+    }
+}
+
+fn opt_out(volume: &Volume) -> Option<Note> {
+    let message = || format!("{OPT_OUT} is neither \"true\" nor \"false\", so it is ignored. Correct or remove it.");
+    volume.has_malformed_opt_out().then(|| Note::warning("OptOutInvalid", message()))
+}
+
+fn marker(volume: &Volume) -> Option<Note> {
+    volume.has_damaged_marker().then(|| {
+        let message = format!(
+            "{MARKER} is the keeper's own and could not be read, so labels from rules now count as set by hand. Remove \
+             those that should not be kept, and keep other tools from editing the annotation."
+        );
+        Note::warning("MarkerDamaged", message)
+    })
+}
+
+fn not_kept(sorted: &SortedLabels) -> Option<Note> {
+    if sorted.not_kept.is_empty() {
+        return None;
+    }
+    let cause = if sorted.is_passing {
+        "The PV was made for one claim and will not return, so it gets no record"
+    } else {
+        "The claim's application set these labels. If an administrator's tool did, name it in --administrator-managers"
+    };
+    Some(Note::normal("LabelsNotKept", format!("{cause}. Not kept: {}.", sorted.not_kept.join(", "))))
+}
