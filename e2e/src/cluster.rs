@@ -158,15 +158,12 @@ impl Cluster {
              --node-startup-grace-period=24h --root-ca-file=ca.crt --service-account-private-key-file=accounts.key \
              --flex-volume-plugin-dir=flex"
         );
-        // A pod that a PV's change wakes can be tried before the scheduler's own PV cache has that change. Its next
-        // try would be five minutes later.
-        let scheduler = format!("{shared} --pod-max-in-unschedulable-pods-duration=1s");
         let cluster = Self {
             admin,
             server,
             authority,
             store,
-            flags: PROGRAMS.into_iter().zip([etcd, api_server, manager, scheduler]).collect(),
+            flags: PROGRAMS.into_iter().zip([etcd, api_server, manager, shared.into()]).collect(),
             processes: Mutex::default(),
             _ports: vec![etcd_lock, port_lock],
             sandbox,

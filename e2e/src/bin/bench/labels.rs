@@ -1,17 +1,41 @@
 //! Re-created PV to labelled. The baseline is a client that patches the PV as soon as it has created it.
+//! Then the user's whole job: from the disk's return to the waiting pod being scheduled.
 
 use std::{thread::sleep, time::Instant};
 
 use e2e::{
     KEEPER,
     client::name,
-    local::{labels, local_volume},
-    objects::{RECORD, VOLUME, object},
+    cluster::Cluster,
+    local::{labels, local_class, local_volume},
+    objects::{CLAIM, POD, RECORD, VOLUME, With, claim, object, pod},
     until,
 };
 use serde_json::{Value, json};
 
 use crate::measure::{self, Arrivals, PAUSE, amount, median, milliseconds, ratio};
+
+/// Without admission, and with the scheduler's default settings.
+fn schedule(cluster: &Cluster, disk: &Value, pin: &Value) {
+    cluster.create(&local_class());
+    cluster.node("node01", &json!({}));
+    let _keeper = cluster.run(KEEPER, &[]);
+    let scheduled = Arrivals::new(cluster, POD, |pod| pod["spec"]["nodeName"].is_string());
+    let mut times = Vec::new();
+    for _ in 0..20 {
+        cluster.create(&claim("default/data", "local").with(json!({"spec": {"selector": {"matchLabels": pin}}})));
+        cluster.create(&pod("default/app", "data"));
+        cluster.wait_until_stuck("default/app");
+        sleep(PAUSE);
+        let start = Instant::now();
+        cluster.provision(disk);
+        times.push((scheduled.after(1) - start).as_secs_f64());
+        cluster.delete(POD, "default/app");
+        cluster.delete(CLAIM, "default/data");
+        cluster.delete(VOLUME, name(disk));
+    }
+    amount("Disk back to pod scheduled, slowest of 20", " s", times.into_iter().fold(0.0, f64::max), 5.0);
+}
 
 pub fn run() {
     let (disk, pin) = (local_volume("node01", "a"), json!({"pin": "yes"}));
@@ -35,6 +59,7 @@ pub fn run() {
     }
     let [baseline, ours] = times.map(median);
     ratio("Re-created PV to labelled", "ms", baseline, ours, 2.0);
+    schedule(&cluster, &disk, &pin);
 
     cluster.install(&cluster.sandbox.overlay(KEEPER, &["label-admission"], ""));
     let _keeper = cluster.run(KEEPER, &[]);

@@ -1,6 +1,6 @@
 use e2e::{
     KEEPER,
-    client::{name, text},
+    client::name,
     cluster::Cluster,
     local::{local_class, local_volume},
     objects::{CLAIM, POD, VOLUME, With, example, pod},
@@ -28,27 +28,29 @@ fn a_pinned_pod_lands_on_its_disk_after_every_reclaim_but_not_without_the_keeper
         cluster.delete(POD, "default/app");
         cluster.delete(CLAIM, "default/pinned");
         cluster.wait_for_phase(VOLUME, name(&disk), "Released");
-        cluster.recreate(&disk);
+        cluster.delete(VOLUME, name(&disk));
     };
 
     cluster.label(VOLUME, name(&disk), &json!({"node": "node01"}));
     start();
     land_and_reclaim();
+    cluster.provision(&disk);
     start();
-    let is_stuck = |pod: &Value| {
-        text(&pod["status"]["conditions"][0]["message"]).contains("didn't find available persistent volumes")
-    };
-    cluster.wait(POD, "default/app", "be unschedulable", is_stuck);
+    cluster.wait_until_stuck("default/app");
     assert_eq!(cluster.get(CLAIM, "default/pinned")["status"]["phase"], "Pending");
 
-    cluster.delete(POD, "default/app");
-    cluster.delete(CLAIM, "default/pinned");
-
-    let _keeper = cluster.run(KEEPER, &[]);
     cluster.label(VOLUME, name(&disk), &json!({"node": "node01"}));
-    for _ in 0..4 {
-        cluster.wait_for_labels(&disk, &json!({"node": "node01"}));
+    let keeper = cluster.run(KEEPER, &[]);
+    land_and_reclaim();
+
+    // The pod is already waiting when its disk comes back. Unless it is woken, it waits for five minutes.
+    let before = keeper.metric(r#"pvkit_outcomes_total{reason="SchedulerWoken""#);
+    for _ in 0..20 {
         start();
+        cluster.wait_until_stuck("default/app");
+        cluster.provision(&disk);
         land_and_reclaim();
     }
+    let wakes = keeper.metric(r#"pvkit_outcomes_total{reason="SchedulerWoken""#) - before;
+    assert!(wakes <= 20, "{wakes} writes to wake the scheduler");
 }
