@@ -2,12 +2,12 @@ use e2e::{
     KEEPER,
     client::{name, text},
     cluster::{Cluster, certificate},
-    local::{MANAGER, labels, local_volume},
+    local::{MANAGER, RESERVED_FOR, claim_ref, labels, local_volume},
     objects::{RECORD, RULE, VOLUME, With, nfs_volume, object},
     proxy::Proxy,
     until,
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
 #[test]
 fn a_pv_is_created_with_its_labels_and_a_stale_answer_is_corrected() {
@@ -35,6 +35,19 @@ fn a_pv_is_created_with_its_labels_and_a_stale_answer_is_corrected() {
     proxy.hold(None);
     cluster.wait_for_labels(&disk, &json!({"pin": "new", "tier": "provided", "ruled": "yes"}));
     cluster.wait_for_record(&disk, &json!({"pin": "new"}), "Present");
+
+    let reserved = local_volume("node01", "reserved");
+    let spec = json!({"node": "node01", "path": "/mnt/disks/reserved", "reservedFor": "db/data"});
+    cluster.create(&object(RECORD, "reserved", spec));
+    cluster.wait(RECORD, "reserved", "be seen", |record| record["status"]["state"] == "Absent");
+    let born = cluster.provision(&reserved);
+    assert_eq!(claim_ref(&born), "db/data");
+    cluster.event(&born, "DiskReserved");
+    cluster.annotate(VOLUME, name(&reserved), RESERVED_FOR, Value::Null);
+    cluster.wait_for_reservation(&reserved, "");
+    let by_hand =
+        local_volume("node01", "by-hand").with(json!({"metadata": {"annotations": {RESERVED_FOR: "db/logs"}}}));
+    assert_eq!(claim_ref(&cluster.create(&by_hand)), "db/logs");
 
     let reviews = keeper.metric("pvkit_admission_duration_seconds_count");
     cluster.create(&nfs_volume("not-local", ""));

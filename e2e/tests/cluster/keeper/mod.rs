@@ -1,14 +1,20 @@
 //! pv-label-keeper, with the tests in the part of the local volume provisioner.
 
 mod admission;
+mod guide;
+mod moving;
+mod notices;
+mod owners;
 mod remembering;
+mod reserving;
+mod restoring;
 mod rules;
 mod story;
 
 use std::sync::LazyLock;
 
 use e2e::{KEEPER, cluster::Cluster, local::local_volume, objects::With, service::Running};
-use serde_json::json;
+use serde_json::{Value, json};
 
 /// For the tests that need no restart. Each takes nodes of its own.
 fn shared() -> &'static Cluster {
@@ -18,6 +24,11 @@ fn shared() -> &'static Cluster {
         (cluster, keeper)
     });
     &SHARED.0
+}
+
+/// A disk on the node `test`, in the class `test`, so that no other test's claim can take it.
+fn own_disk(test: &str, disk: &str) -> Value {
+    local_volume(test, disk).with(json!({"spec": {"storageClassName": test}}))
 }
 
 /// Watch events come in order, so once a new PV has its record, the earlier ones have been dealt with.

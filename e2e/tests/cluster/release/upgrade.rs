@@ -6,7 +6,7 @@ use e2e::{
     KEEPER, SERVICES, WEBHOOK,
     client::{key, name},
     cluster::Cluster,
-    local::{labels, local_volume},
+    local::{labels, local_volume, provisioned},
     objects::{
         CLAIM, INITIALIZER, POLICY, RECORD, RULE, SECRET, VOLUME, With, annotation, example, init_containers,
         nfs_claim, nfs_volume, object, pod,
@@ -92,6 +92,12 @@ fn store_label_objects(cluster: &Cluster) -> Value {
     disk
 }
 
+/// As a provisioner that the settings do not name creates a PV.
+fn make_disk(cluster: &Cluster, owner: &str) -> Value {
+    let disk = local_volume("node01", "made").with(json!({"metadata": {"labels": {"example.com/owner": owner}}}));
+    cluster.managing_as("diskmaker").create(&provisioned(&disk, "diskmaker"))
+}
+
 #[test]
 #[ignore = "builds the release: `just test-upgrade`"]
 fn what_the_release_stored_is_whole_after_an_upgrade_and_gets_no_write() {
@@ -103,6 +109,9 @@ fn what_the_release_stored_is_whole_after_an_upgrade_and_gets_no_write() {
     });
     store_nfs_objects(&cluster);
     let disk = store_label_objects(&cluster);
+    // The release took this provisioner's label for a person's.
+    let made = make_disk(&cluster, "old");
+    cluster.wait_for_record(&made, &json!({"example.com/owner": "old"}), "Present");
     cluster.use_local_path();
     cluster.create(&example("own-container"));
     cluster.wait(INITIALIZER, "welcome", "be judged", |initializer| initializer["status"].is_object());
@@ -137,4 +146,6 @@ fn what_the_release_stored_is_whole_after_an_upgrade_and_gets_no_write() {
     let had = labels(&before[&format!("PersistentVolume {}", name(&disk))]);
     cluster.wait_for_labels(&cluster.recreate(&disk), &had);
     cluster.wait_for_labels(&cluster.provision(&local_volume("node01", "absent")), &json!({"pin": "absent"}));
+    cluster.delete(VOLUME, name(&made));
+    cluster.wait_for_record(&make_disk(&cluster, "new"), &json!({"example.com/owner": "new"}), "Present");
 }

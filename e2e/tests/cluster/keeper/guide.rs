@@ -1,0 +1,40 @@
+//! Runs the commands of a guide as they are written.
+
+use std::{collections::VecDeque, env, fs, os::unix::fs::symlink, path::PathBuf, process::Command};
+
+use e2e::{cluster::Cluster, tools};
+
+pub struct Guide {
+    /// The `sh` blocks that have yet to run.
+    blocks: VecDeque<String>,
+    /// Stands for the reader's checkout.
+    folder: PathBuf,
+}
+
+impl Guide {
+    pub fn open(cluster: &Cluster, name: &str) -> Self {
+        let text = fs::read_to_string(tools::repository().join(format!("docs/guides/{name}.md"))).unwrap();
+        let blocks = text.split("```sh\n").skip(1).map(|rest| rest.split_once("```").unwrap().0.to_owned()).collect();
+        let folder = cluster.sandbox.folder.join(name);
+        fs::create_dir(&folder).unwrap();
+        symlink(tools::repository().join("manifests"), folder.join("manifests")).unwrap();
+        Self { blocks, folder }
+    }
+
+    /// Runs the next block, and returns what it printed.
+    #[track_caller]
+    pub fn follow(&mut self, cluster: &Cluster) -> String {
+        let block = self.blocks.pop_front().expect("the guide has no more commands");
+        let kubectl = tools::kubernetes("kubectl");
+        let path = format!("{}:{}", kubectl.parent().unwrap().display(), env::var("PATH").unwrap());
+        let mut shell = Command::new("bash");
+        shell.env_clear().env("PATH", path).env("HOME", &cluster.sandbox.folder).env("KUBECONFIG", &cluster.kubeconfig);
+        let output = tools::output(shell.current_dir(&self.folder).args(["-euo", "pipefail", "-c", &block]), "");
+        output.unwrap_or_else(|cause| panic!("{block}failed: {cause}"))
+    }
+
+    #[track_caller]
+    pub fn finish(self) {
+        assert!(self.blocks.is_empty(), "no test runs {:?}", self.blocks);
+    }
+}
