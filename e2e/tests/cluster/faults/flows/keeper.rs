@@ -3,10 +3,10 @@
 use e2e::{
     KEEPER,
     client::name,
-    local::local_volume,
+    local::{RESERVED_FOR, local_volume, owes_a_wake},
     objects::{NODE, RECORD, RULE, VOLUME, With, example, object},
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Flow, Run};
 
@@ -24,7 +24,16 @@ pub const FLOWS: &[Flow] = &[
     USUAL,
     Flow { name: "restore", needs_guard: true, play: restore, ..USUAL },
     Flow { name: "rule", watches: &["nodes", "volumelabelrules", "persistentvolumes"], play: rule, ..USUAL },
+    Flow { name: "reserve", play: reserve, ..USUAL },
+    Flow { name: "backup", play: backup, ..USUAL },
 ];
+
+/// A step that ends with the write that wakes the scheduler. The keeper is silent for a moment before that one.
+fn step_and_wake(run: &Run, disk: &Value) {
+    run.step();
+    run.wait(VOLUME, name(disk), "have woken the scheduler", |volume| !owes_a_wake(volume));
+    run.step();
+}
 
 fn remember(run: &Run) {
     let disk = local_volume("node01", "a");
@@ -37,6 +46,7 @@ fn remember(run: &Run) {
     run.wait_for_record(&disk, &json!({"kept": "1"}), "Present");
     run.replacing(|| run.recreate(&disk));
     run.wait_for_labels(&disk, &json!({"kept": "1"}));
+    step_and_wake(run, &disk);
 }
 
 /// The disk's PV gives way to one of the same name for another path, just as the disk gets a record.
@@ -50,6 +60,7 @@ fn restore(run: &Run) {
     run.step();
     let renamed = run.provision(&disk.with(json!({"metadata": {"name": "renamed"}})));
     run.wait_for_labels(&renamed, &json!({"kept": "1"}));
+    step_and_wake(run, &renamed);
 }
 
 fn rule(run: &Run) {
@@ -59,17 +70,57 @@ fn rule(run: &Run) {
     run.create(&example("label-rule"));
     run.disturb();
     run.wait_for_labels(&disk, &json!({"media": "nvme", "node": "node01"}));
+    step_and_wake(run, &disk);
     run.replacing(|| {
         run.delete(NODE, "node01");
         run.step();
         run.node("node01", &json!({"pool": "db", "rack": "7"}));
         run.step();
         run.delete(RULE, "fast-disks");
-        run.step();
+        step_and_wake(run, &disk);
         run.create(&example("label-rule").with(json!({"spec": {"labels": null, "copyNodeLabels": {"rack": "rack"}}})));
-        run.step();
+        step_and_wake(run, &disk);
         run.recreate(&disk);
     });
     run.wait_for_labels(&disk, &json!({"node": "node01", "rack": "7"}));
     run.wait(RULE, "fast-disks", "count", |rule| rule["status"]["matchedVolumes"] == 1);
+    step_and_wake(run, &disk);
+}
+
+/// A reservation is made, returns with a new PV, and passes to another claim.
+fn reserve(run: &Run) {
+    let disk = local_volume("node01", "a");
+    let wait = |claim| {
+        run.wait_for_reservation(&disk, claim);
+        step_and_wake(run, &disk);
+    };
+    run.provision(&disk);
+    run.wait_for_phase(VOLUME, name(&disk), "Available");
+    run.annotate(VOLUME, name(&disk), RESERVED_FOR, "a/first");
+    run.disturb();
+    wait("a/first");
+    run.replacing(|| run.recreate(&disk));
+    wait("a/first");
+    run.annotate(VOLUME, name(&disk), RESERVED_FOR, "a/second");
+    wait("a/second");
+}
+
+/// A label is taken off after a backup, and the record is then deleted and created from that backup.
+fn backup(run: &Run) {
+    let (disk, saved) = (local_volume("node01", "a"), json!({"saved": "1"}));
+    run.provision(&disk);
+    run.wait_for_phase(VOLUME, name(&disk), "Available");
+    run.label(VOLUME, name(&disk), &saved);
+    run.disturb();
+    let record = run.wait_for_record(&disk, &saved, "Present");
+    run.step();
+    run.label(VOLUME, name(&disk), &json!({"saved": null}));
+    run.wait_for_record(&disk, &json!({}), "Present");
+    run.replacing(|| {
+        run.delete(RECORD, name(&record));
+        run.step();
+        run.create(&record.clone().with(json!({"metadata": {"uid": null, "resourceVersion": null}})));
+    });
+    run.wait_for_labels(&disk, &saved);
+    step_and_wake(run, &disk);
 }
