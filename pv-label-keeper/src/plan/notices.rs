@@ -6,6 +6,7 @@ use super::{Planner, sorting::SortedLabels};
 use crate::model::{
     disk::Disk,
     names::{MARKER, OPT_OUT, RESERVED_FOR},
+    owners::Owner,
     record::Record,
     reservation::Annotation,
     volume::Volume,
@@ -20,7 +21,7 @@ impl Planner<'_> {
             reservation(volume),
             opt_out(volume),
             marker(volume),
-            not_kept(&SortedLabels::new(volume, record, self.filter)),
+            self.not_kept(volume, record),
             self.missing_node(disk, volume),
         ];
         notices.extend(notes.into_iter().flatten().map(|note| (volume.target(), note)));
@@ -42,6 +43,23 @@ impl Planner<'_> {
             keys.join(", ")
         );
         (!keys.is_empty()).then(|| Note::warning("LabelsExcluded", message))
+    }
+
+    fn not_kept(self, volume: &Volume, record: Option<&Record>) -> Option<Note> {
+        // Most PVs are spared a second sorting.
+        if !volume.is_single_use && volume.owners.keys_of(Owner::Tenant).next().is_none() {
+            return None;
+        }
+        let sorted = SortedLabels::new(volume, record, self.filter);
+        if sorted.not_kept.is_empty() {
+            return None;
+        }
+        let cause = if sorted.is_passing {
+            "The PV was made for one claim and will not return, so it gets no record"
+        } else {
+            "The claim's application set these labels. If your own tool did, name it in --administrator-managers"
+        };
+        Some(Note::normal("LabelsNotKept", format!("{cause}. Not kept: {}.", sorted.not_kept.join(", "))))
     }
 
     fn missing_node(self, disk: &Disk, volume: &Volume) -> Option<Note> {
@@ -91,16 +109,4 @@ fn marker(volume: &Volume) -> Option<Note> {
         );
         Note::warning("MarkerDamaged", message)
     })
-}
-
-fn not_kept(sorted: &SortedLabels) -> Option<Note> {
-    if sorted.not_kept.is_empty() {
-        return None;
-    }
-    let cause = if sorted.is_passing {
-        "The PV was made for one claim and will not return, so it gets no record"
-    } else {
-        "The claim's application set these labels. If an administrator's tool did, name it in --administrator-managers"
-    };
-    Some(Note::normal("LabelsNotKept", format!("{cause}. Not kept: {}.", sorted.not_kept.join(", "))))
 }

@@ -140,10 +140,13 @@ impl<'a> SortedLabels<'a> {
     }
 
     fn keep_nothing(&mut self) {
-        let chosen = std::mem::take(&mut self.chosen);
-        let set =
-            chosen.into_iter().filter(|(key, value)| value.is_some() && ![OPT_OUT, RESERVATION].contains(&&**key));
-        self.not_kept.extend(set.map(|(key, _)| key));
+        // With no marker to name the provisioner's labels, they may be among the chosen.
+        let is_provided = |key: &str| self.volume.owners.keys_of(Owner::Provisioner).any(|provided| provided == key);
+        for (key, value) in std::mem::take(&mut self.chosen) {
+            if value.is_some() && ![OPT_OUT, RESERVATION].contains(&&*key) && !is_provided(&key) {
+                self.not_kept.push(key);
+            }
+        }
         self.provided.clear();
     }
 

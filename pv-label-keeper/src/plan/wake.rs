@@ -2,7 +2,7 @@
 //!
 //! A change of a PV makes the scheduler retry the pods that wait for one. It often does so before its own cache has
 //! that very change, and then leaves them for five minutes. So a write that changes which claims fit a free PV sets
-//! `wake` in the marker, and a moment later another write takes it out. The debt thus outlives a crash, and is paid once.
+//! `wake` in the marker, and a moment later another write takes it out. So it is made once, even after a crash.
 
 use std::sync::Arc;
 

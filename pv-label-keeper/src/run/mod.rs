@@ -108,7 +108,7 @@ impl Controller {
                 self.cluster.api.lead()?;
                 let message = format!(
                     "The node affinity names no {HOSTNAME} and no node, so the disk cannot be recognised again. Its \
-                     labels are not kept and it cannot be reserved. Create the PV with an affinity that names its hosts."
+                     labels are not kept and it cannot be reserved. Create the PV with its hosts in the affinity."
                 );
                 self.cluster.events.publish(volume.target(), Note::warning("DiskNotIdentified", message), 0);
                 Ok(())

@@ -4,7 +4,7 @@ use e2e::{
     client::{name, text},
     cluster::Cluster,
     local::{labels, provisioned},
-    objects::{CLAIM, VOLUME, With, claim},
+    objects::{CLAIM, RULE, VOLUME, With, claim, object},
 };
 use serde_json::{Value, json};
 
@@ -41,8 +41,14 @@ fn pvs_that_are_made_for_one_claim_leave_no_record() {
     cluster.label(VOLUME, name(&volumes[0]), &json!({"use": "once"}));
     assert!(text(&cluster.event(&volumes[0], "LabelsNotKept")["message"]).contains("one claim"));
     catch_up(cluster);
+    let untouched = cluster.get(VOLUME, name(&volumes[1]));
+    assert_eq!(untouched["metadata"]["annotations"], volumes[1]["metadata"]["annotations"]);
+
+    cluster.create(&object(RULE, "dynamic", json!({"storageClassNames": ["dynamic"], "labels": {"ruled": "yes"}})));
+    cluster.wait_for_labels(&untouched, &labels(&untouched).with(json!({"ruled": "yes"})));
+    catch_up(cluster);
+    assert_eq!(cluster.events(&untouched, "LabelsNotKept").len(), 0);
     for volume in &volumes {
-        assert_eq!(cluster.get(VOLUME, name(volume))["metadata"]["annotations"], volume["metadata"]["annotations"]);
         cluster.delete(CLAIM, &format!("default/{}", text(&volume["spec"]["claimRef"]["name"])));
         cluster.delete(VOLUME, name(volume));
     }
@@ -73,7 +79,9 @@ fn a_provisioner_of_any_name_has_its_own_labels() {
 fn an_applications_labels_stay_with_the_old_tenant_and_the_administrators_return() {
     let (cluster, disk, pin) = (shared(), own_disk("tidb", "a"), json!({"use": "db"}));
     let bound = bind(cluster, &disk);
-    let identity = json!({"app.kubernetes.io/instance": "basic", "tidb.pingcap.com/cluster-id": "7", "tidb.pingcap.com/store-id": "1"});
+    let identity = json!({
+        "app.kubernetes.io/instance": "basic", "tidb.pingcap.com/cluster-id": "7", "tidb.pingcap.com/store-id": "1",
+    });
     cluster.managing_as("tidb-controller-manager").patch(
         VOLUME,
         name(&disk),
