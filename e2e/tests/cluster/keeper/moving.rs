@@ -60,7 +60,10 @@ fn the_guide_pins_a_database_and_carries_its_disk_to_a_new_node() {
 #[test]
 fn a_shared_disk_keeps_its_labels_in_any_order_of_its_terms() {
     let (cluster, disk, pin) = (shared(), super::own_disk("shared", "a"), json!({"use": "both"}));
-    let term = |hosts: &[&str]| json!({"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": hosts}]});
+    let term = |hosts: &[&str]| {
+        let host = json!({"key": "kubernetes.io/hostname", "operator": "In", "values": hosts});
+        json!({"matchExpressions": [host]})
+    };
     cluster.provision(&with_terms(&disk, &[term(&["shared-1"]), term(&["shared-2"])]));
     cluster.label(VOLUME, name(&disk), &pin);
     for terms in [&[term(&["shared-2"]), term(&["shared-1"])][..], &[term(&["shared-2", "shared-1"])]] {

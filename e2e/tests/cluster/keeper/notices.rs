@@ -4,7 +4,7 @@ use e2e::{
     client::{name, text},
     cluster::Cluster,
     local::local_volume,
-    objects::{RECORD, RULE, VOLUME, With, object},
+    objects::{Kind, RECORD, RULE, VOLUME, With, object},
     until,
 };
 use serde_json::{Value, json};
@@ -49,9 +49,10 @@ fn a_write_that_the_clusters_policy_refuses_gets_a_warning_and_is_made_later() {
         return eprintln!("skipped: Kubernetes has admission policies from 1.30");
     }
     let resources = ["volumelabelrecords", "volumelabelrules/status"];
-    let policy = |kind, spec| json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": "frozen"}, "spec": spec});
-    let rule = json!({"apiGroups": ["pvkit.dev"], "apiVersions": ["*"], "operations": ["CREATE", "UPDATE"], "resources": resources});
-    let validation = json!({"expression": "!object.metadata.name.startsWith('frozen') || !has(object.status)", "message": "it is frozen"});
+    let policy = |kind, spec| object(Kind::new("admissionregistration.k8s.io/v1", kind, ""), "frozen", spec);
+    let rule = json!({"apiGroups": ["pvkit.dev"], "apiVersions": ["*"], "operations": ["*"], "resources": resources});
+    let expression = "object == null || !object.metadata.name.startsWith('frozen') || !has(object.status)";
+    let validation = json!({"expression": expression, "message": "it is frozen"});
     cluster.create(&policy(
         "ValidatingAdmissionPolicy",
         json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [validation]}),

@@ -7,6 +7,9 @@ use e2e::{
 };
 use serde_json::{Value, json};
 
+/// A scheduler that is not woken leaves the pod waiting in more than half of them. The benchmark plays twenty.
+const ROUNDS: i64 = 8;
+
 #[test]
 fn a_pinned_pod_lands_on_its_disk_after_every_reclaim_but_not_without_the_keeper() {
     let cluster = Cluster::with(KEEPER, &[]);
@@ -45,12 +48,12 @@ fn a_pinned_pod_lands_on_its_disk_after_every_reclaim_but_not_without_the_keeper
 
     // The pod is already waiting when its disk comes back. Unless it is woken, it waits for five minutes.
     let before = keeper.metric(r#"pvkit_outcomes_total{reason="SchedulerWoken""#);
-    for _ in 0..20 {
+    for _ in 0..ROUNDS {
         start();
         cluster.wait_until_stuck("default/app");
         cluster.provision(&disk);
         land_and_reclaim();
     }
     let wakes = keeper.metric(r#"pvkit_outcomes_total{reason="SchedulerWoken""#) - before;
-    assert!(wakes <= 20, "{wakes} writes to wake the scheduler");
+    assert!(wakes <= ROUNDS, "{wakes} writes to wake the scheduler");
 }
