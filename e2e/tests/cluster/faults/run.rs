@@ -126,10 +126,11 @@ impl<'a> Run<'a> {
         let timeout = format!("--api-timeout={}ms", API_TIMEOUT.as_millis());
         let port = (index > 0 && self.flow.service == WEBHOOK).then_some("--port=0");
         let flags: Vec<_> = self.flow.flags.iter().copied().chain([&*timeout]).chain(port).collect();
-        // No write can pass while the log is locked, so a fault always knows whom to kill.
-        let mut log = self.proxy.log();
+        // No write can pass meanwhile, so a fault always knows whom to kill.
+        self.proxy.hang(true);
         let replica = self.cluster.launch(self.flow.service, &self.proxy.kubeconfig, &flags);
-        log.victim = Some(replica.pid());
+        self.proxy.log().victim = Some(replica.pid());
+        self.proxy.hang(false);
         replica
     }
 
