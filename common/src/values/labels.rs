@@ -84,6 +84,17 @@ pub struct Selector {
 }
 
 impl Selector {
+    /// Reads a selector as `kubectl -l` takes it, except for `<` and `>`.
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let mut in_list = false;
+        let terms = text.split(|letter| {
+            in_list = (in_list || letter == '(') && letter != ')';
+            letter == ',' && !in_list
+        });
+        let terms = terms.filter(|_| !text.trim().is_empty()).map(|term| Requirement::parse(term.trim()));
+        Ok(Self { match_labels: Map::new(), match_expressions: terms.collect::<Result<_, _>>()? })
+    }
+
     pub fn check(&self) -> Result<(), String> {
         self.match_labels.iter().try_for_each(|(key, value)| check(key, value))?;
         self.match_expressions.iter().try_for_each(Requirement::check)
@@ -113,6 +124,27 @@ pub enum Operator {
 }
 
 impl Requirement {
+    fn parse(term: &str) -> Result<Self, String> {
+        let (key, operator, values) = if let Some((start, list)) = term.split_once('(') {
+            match (&start.split_whitespace().collect::<Vec<_>>()[..], list.strip_suffix(')')) {
+                (&[key, "in"], Some(list)) => (key, Operator::In, list.split(',').collect()),
+                (&[key, "notin"], Some(list)) => (key, Operator::NotIn, list.split(',').collect()),
+                _ => return Err(format!("{} is neither KEY in (VALUES) nor KEY notin (VALUES)", quote(term))),
+            }
+        } else if let Some((key, value)) = term.split_once("!=") {
+            (key, Operator::NotIn, vec![value])
+        } else if let Some((key, value)) = term.split_once("==").or_else(|| term.split_once('=')) {
+            (key, Operator::In, vec![value])
+        } else if let Some(key) = term.strip_prefix('!') {
+            (key, Operator::DoesNotExist, Vec::new())
+        } else {
+            (term, Operator::Exists, Vec::new())
+        };
+        let values = values.into_iter().map(|value| value.trim().to_owned()).collect();
+        let requirement = Self { key: key.trim().to_owned(), operator, values };
+        requirement.check().map(|()| requirement)
+    }
+
     pub fn check(&self) -> Result<(), String> {
         let Self { key, operator, values } = self;
         check(key, "")?;
@@ -156,6 +188,30 @@ mod tests {
             (requirement("a", DoesNotExist, &[]), false),
         ] {
             assert_eq!(requirement.matches(&labels), matches, "{requirement:?}");
+        }
+    }
+
+    #[test]
+    fn a_selector_is_read_as_kubectl_reads_it() {
+        let labels = Labels::from(Map::from([("a".into(), "1".into()), ("x.io/b".into(), String::new())]));
+        for (text, expected) in [
+            (" ", Ok(true)),
+            ("a=1, x.io/b == ,!c,a", Ok(true)),
+            ("a in (2, 1),c notin(1),c!=1", Ok(true)),
+            ("a=1,c", Ok(false)),
+            ("a != 1", Ok(false)),
+            ("a notin (1,2)", Ok(false)),
+            ("!a", Ok(false)),
+            ("a=1,", Err("label key")),
+            ("a: 1", Err("label key")),
+            ("a=1=2", Err("valid value")),
+            ("a in (1", Err("neither")),
+            ("a is (1)", Err("neither")),
+        ] {
+            match (Selector::parse(text), expected) {
+                (Err(cause), Err(words)) => assert!(cause.contains(words), "{text}: {cause}"),
+                (found, _) => assert_eq!(found.map(|found| found.matches(&labels)).ok(), expected.ok(), "{text}"),
+            }
         }
     }
 
