@@ -14,11 +14,16 @@ use common::{
 use crate::model::{
     annotations::LONGEST_TEXT,
     claim::{Claim, Phase},
+    class::Class,
+    copy::VolumeCopy,
     export::Export,
+    export_move::ExportMove,
     names,
     namespace::Namespace,
+    pod::Pod,
     policy::ExportPolicy,
     request,
+    routes::Routes,
     volume::Volume,
 };
 
@@ -29,8 +34,11 @@ pub enum Work {
     Announce(Key),
     Volume(Key),
     Policy(Key),
-    /// Say so if no policy protects the exports.
-    Protection,
+    Class(Key),
+    /// Say so if no policy protects the exports, and count what administrators must correct.
+    Configuration,
+    /// Move the next PVs, and show the progress of every move.
+    Moves,
 }
 
 #[derive(Default)]
@@ -39,6 +47,14 @@ pub struct State {
     pub volumes: Cache<Volume>,
     pub namespaces: Cache<Namespace>,
     pub policies: Cache<ExportPolicy>,
+    pub classes: Cache<Class>,
+    pub moves: Cache<ExportMove>,
+    /// What `moves` add up to.
+    pub routes: Routes,
+    pub copies: Cache<VolumeCopy>,
+    /// Empty until there is a move.
+    pub pods: Cache<Pod>,
+    pub has_listed_pods: bool,
     /// PVs by the claim in their `claimRef`.
     by_owner: Index,
     /// Our Released PVs by the namespace they came from.
@@ -50,6 +66,7 @@ pub struct State {
     /// Claims that have a problem, by namespace.
     troubled: Index,
     pub claims_waiting: i64,
+    pub claims_with_problems: i64,
     pub volumes_released: i64,
     /// What the changes so far call for. The controller empties it into the queue.
     pub work: Vec<Work>,
@@ -72,6 +89,15 @@ impl State {
         self.released.get(namespace).take(count).count() == count
     }
 
+    pub fn has_moves(&self) -> bool {
+        self.moves.iter().next().is_some() || self.copies.iter().next().is_some()
+    }
+
+    /// Whether a PV that the claim has, had or names is being moved. That PV may not exist at the moment.
+    pub fn waits_for_move(&self, claim: &Claim) -> bool {
+        self.copies.iter().any(|(name, copy)| *copy.spec.claim == *claim.key || claim.named() == Some(name))
+    }
+
     pub fn see_claim(&mut self, mut update: Update<Claim>) {
         if let Some(Seen { value: Ok(Some(claim)), .. }) = update.seen_mut()
             && let Some(known) = self.claims.get(&claim.key).filter(|known| known.uid == claim.uid)
@@ -79,8 +105,11 @@ impl State {
             claim.birth = known.birth;
         }
         for change in self.claims.apply(update) {
-            self.claims_waiting +=
-                difference(&change, |claim| claim.phase != Phase::Bound && request::is_enabled(claim) != Ok(false));
+            let has_problem = |claim: &Claim| claim.annotation(names::PROBLEM).is_some();
+            self.claims_with_problems += difference(&change, has_problem);
+            self.claims_waiting += difference(&change, |claim| {
+                claim.phase != Phase::Bound && (request::is_enabled(claim) != Ok(false) || has_problem(claim))
+            });
             self.by_export.update(&change, |claim| {
                 let export = (request::is_enabled(claim) == Ok(true)).then(|| request::export(claim).ok());
                 export.flatten().map(|export| export_term(claim.namespace(), &export))
@@ -118,6 +147,9 @@ impl State {
             }
             let owners = change.both().filter_map(|volume| Some(&volume.owner.as_ref()?.claim));
             self.work.extend(owners.chain(self.by_volume.get(&change.key)).cloned().map(Work::Claim));
+            if self.has_moves() && change.both().any(|volume| volume.managed.is_some() || volume.foreign.is_some()) {
+                self.work.push(Work::Moves);
+            }
             if change.new.is_some_and(|volume| volume.managed.is_some()) {
                 self.work.push(Work::Volume(change.key));
             }
@@ -134,15 +166,53 @@ impl State {
 
     pub fn see_policy(&mut self, update: Update<ExportPolicy>) {
         if matches!(update, Update::ListEnds { .. }) {
-            self.work.push(Work::Protection);
+            self.work.push(Work::Configuration);
         }
         for change in self.policies.apply(update) {
             // A write of its status changes no grant.
             if change.old.as_ref().map(|old| &old.grant) != change.new.as_ref().map(|new| &new.grant) {
                 self.work.extend(self.claims.iter().map(|(key, _)| Work::Claim(key.clone())));
-                self.work.push(Work::Protection);
+                self.work.push(Work::Configuration);
             }
             self.work.push(Work::Policy(change.key));
+        }
+    }
+
+    pub fn see_class(&mut self, update: Update<Class>) {
+        for change in self.classes.apply(update) {
+            if change.old.as_ref().map(|old| &old.offer) != change.new.as_ref().map(|new| &new.offer) {
+                let claims = self.claims.iter().filter(|(_, claim)| *claim.class == *change.key);
+                self.work.extend(claims.map(|(key, _)| Work::Claim(key.clone())));
+            }
+            self.work.extend([Work::Class(change.key), Work::Configuration]);
+        }
+    }
+
+    pub fn see_move(&mut self, update: Update<ExportMove>) {
+        if self.moves.apply(update).is_empty() {
+            return;
+        }
+        let routes = Routes::new(self.moves.iter().map(|(_, one)| one.as_ref()));
+        if routes.in_force != self.routes.in_force {
+            self.work.extend(self.claims.iter().map(|(key, _)| Work::Claim(key.clone())));
+        }
+        self.routes = routes;
+        self.work.extend([Work::Moves, Work::Configuration]);
+    }
+
+    pub fn see_copy(&mut self, update: Update<VolumeCopy>) {
+        for change in self.copies.apply(update) {
+            let owners = change.both().map(|copy| Key::from(copy.spec.claim.as_str()));
+            self.work.extend(owners.chain(self.by_volume.get(&change.key).cloned()).map(Work::Claim));
+            self.work.extend([Work::Volume(change.key), Work::Moves]);
+        }
+    }
+
+    pub fn see_pod(&mut self, update: Update<Pod>) {
+        let list_ends = matches!(update, Update::ListEnds { .. });
+        self.has_listed_pods |= list_ends;
+        if self.pods.apply(update).iter().any(Change::is_news) || list_ends {
+            self.work.push(Work::Moves);
         }
     }
 }

@@ -73,7 +73,7 @@ fn a_missing_crd_or_permission_is_named_and_keeps_the_service_unready() {
 
     cluster.install("manifests/overlays/nfs-provisioner");
     let service = service.ready();
-    assert_eq!((service.metric("pvkit_watch_healthy"), service.metric("pvkit_build_info")), (4, 1));
+    assert_eq!((service.metric("pvkit_watch_healthy"), service.metric("pvkit_build_info")), (7, 1));
 }
 
 #[test]

@@ -52,18 +52,18 @@ fn while_the_api_server_hangs_no_watch_counts_as_healthy() {
     let cluster = Cluster::with(NFS, &[]);
     let proxy = Proxy::start(&cluster, NFS);
     let service = cluster.launch(NFS, &proxy.kubeconfig, &["--api-timeout=500ms"]).ready();
-    assert_eq!(service.watches(), [true; 4]);
+    assert_eq!(service.watches(), [true; 7]);
 
     proxy.hang(true);
-    until("every watch to fail", || service.watches(), |watches| *watches == [false; 4]);
+    until("every watch to fail", || service.watches(), |watches| *watches == [false; 7]);
     let failures = || {
-        assert_eq!(service.watches(), [false; 4]);
+        assert_eq!(service.watches(), [false; 7]);
         service.log().matches("cannot watch").count()
     };
-    until("three more tries of each", failures, |count| *count >= 16);
+    until("three more tries of each", failures, |count| *count >= 28);
 
     proxy.hang(false);
-    until("every watch to work", || service.watches(), |watches| *watches == [true; 4]);
+    until("every watch to work", || service.watches(), |watches| *watches == [true; 7]);
 }
 
 #[test]

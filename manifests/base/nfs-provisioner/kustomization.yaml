@@ -3,6 +3,8 @@ kind: Kustomization
 namespace: nfs-provisioner-system
 resources:
 - crd.yaml
+- crd-move.yaml
+- crd-copy.yaml
 - storage-class.yaml
 - rbac.yaml
 - deployment.yaml

@@ -1,5 +1,7 @@
 //! A claim, trimmed to what decisions read.
 
+use std::cell::OnceCell;
+
 use common::{
     cluster::{
         kind::{self, CLAIM, Key, Target},
@@ -11,10 +13,10 @@ use common::{
         text,
     },
 };
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 use serde_json::value::RawValue;
 
-use super::{annotations::ClaimAnnotations, names};
+use super::{annotations::ClaimAnnotations, names, spelling};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -26,6 +28,18 @@ struct Spec {
     volume_attributes_class_name: Option<String>,
     resources: Resources,
     selector: Option<Box<RawValue>>,
+    data_source: Option<IgnoredAny>,
+    data_source_ref: Option<IgnoredAny>,
+}
+
+/// What few claims have. It is boxed, so that it costs the others one word.
+#[derive(Debug, Default, PartialEq)]
+pub struct Unusual {
+    pub attributes_class: Option<String>,
+    /// The key of an annotation that is a near miss of one of ours.
+    pub misspelt: Option<String>,
+    pub has_data_source: bool,
+    pub has_beta_options: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -62,7 +76,9 @@ pub struct Claim {
     pub volume: Option<Key>,
     pub modes: Modes,
     pub block: bool,
-    pub has_attributes_class: bool,
+    /// Whether the scheduler has chosen a node for its first pod.
+    pub has_consumer: bool,
+    pub unusual: Option<Box<Unusual>>,
     pub request: Size,
     pub capacity: Size,
     /// As text, which can be twenty times smaller than what it holds.
@@ -75,9 +91,24 @@ pub struct Claim {
 impl Claim {
     pub fn trim(object: &Object) -> Trimmed<Self> {
         let (spec, status): (Spec, Status) = (object.spec_within(LARGEST_CLAIM_SPEC)?, object.status()?);
+        let misspelt = OnceCell::new();
         let annotations = object.annotations(|name| {
-            ClaimAnnotations::keeps(name) || [names::BIND_COMPLETED, names::BETA_CLASS].contains(&name)
+            if misspelt.get().is_none() && spelling::meant(name).is_some() {
+                misspelt.get_or_init(|| name.to_owned());
+            }
+            let of_kubernetes =
+                [names::BIND_COMPLETED, names::BETA_CLASS, names::BETA_MOUNT_OPTIONS, names::SELECTED_NODE];
+            ClaimAnnotations::keeps(name) || of_kubernetes.contains(&name)
         })?;
+        let unusual = Unusual {
+            attributes_class: spec
+                .volume_attributes_class_name
+                .filter(|name| !name.is_empty())
+                .map(|name| text::name(&name)),
+            misspelt: misspelt.into_inner(),
+            has_data_source: spec.data_source.is_some() || spec.data_source_ref.is_some(),
+            has_beta_options: annotations.get(names::BETA_MOUNT_OPTIONS).is_some_and(|value| !value.trim().is_empty()),
+        };
         let phase = match status.phase.as_str() {
             "Lost" => Phase::Lost,
             // Kubernetes itself goes by this annotation. The phase follows a moment later.
@@ -96,7 +127,8 @@ impl Claim {
             volume: spec.volume_name.filter(|name| !name.is_empty()).map(|name| text::name(&name).into()),
             modes: Modes::new(spec.access_modes),
             block: spec.volume_mode.as_deref() == Some("Block"),
-            has_attributes_class: spec.volume_attributes_class_name.is_some_and(|name| !name.is_empty()),
+            has_consumer: annotations.get(names::SELECTED_NODE).is_some(),
+            unusual: (unusual != Unusual::default()).then(|| Box::new(unusual)),
             request: spec.resources.requests.storage,
             capacity: status.capacity.storage,
             selector: spec.selector.filter(|_| phase != Phase::Bound),
@@ -109,6 +141,19 @@ impl Claim {
     pub fn selects(&self, labels: &Labels) -> bool {
         let Some(selector) = &self.selector else { return true };
         serde_json::from_str::<Selector>(selector.get()).is_ok_and(|selector| selector.matches(labels))
+    }
+
+    pub fn attributes_class(&self) -> Option<&str> {
+        self.unusual.as_ref()?.attributes_class.as_deref()
+    }
+
+    /// What a path's placeholders stand for.
+    pub fn placeholders(&self) -> Vec<(&'static str, &str)> {
+        let last = self.name().rsplit_once('-').map(|(_, last)| last);
+        let ordinal = last.filter(|last| last.bytes().all(|byte| byte.is_ascii_digit()));
+        let mut values = vec![("namespace", self.namespace()), ("claim", self.name())];
+        values.extend(ordinal.map(|ordinal| ("ordinal", ordinal)));
+        values
     }
 
     pub fn annotation(&self, name: &str) -> Option<&str> {

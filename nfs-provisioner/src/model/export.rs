@@ -19,6 +19,10 @@ pub struct Export {
 }
 
 impl Export {
+    pub fn same_folder(&self, other: &Self) -> bool {
+        self.server == other.server && self.path == other.path
+    }
+
     /// `server:/path`.
     pub fn location(&self) -> String {
         match self.server {
@@ -143,6 +147,12 @@ impl Path {
                 ))
             }
         }
+    }
+
+    /// The same place below `to`, if this is `from` or lies below it. The result may be too long for a PV.
+    pub fn rebase(&self, from: &Self, to: &Self) -> Option<Self> {
+        let rest = self.0.strip_prefix(&from.0).filter(|_| text::is_within(&self.0, &from.0))?;
+        Some(Self(text::clean_path(&format!("{}/{rest}", to.0))))
     }
 
     pub fn as_str(&self) -> &str {

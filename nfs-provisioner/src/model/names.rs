@@ -26,6 +26,8 @@ pub const RECLAIMABLE: &str = "pvkit.dev/reclaimable";
 pub const TENANT: &str = "pvkit.dev/namespace-uid";
 pub const APPLIED: &str = "pvkit.dev/applied";
 pub const PREVIOUS: &str = "pvkit.dev/previous-owner";
+/// Set when a move creates the PV again. It holds what the new object's own times no longer tell.
+pub const MOVED: &str = "pvkit.dev/moved";
 /// Those that belong to one owner, and are replaced when the PV passes to the next.
 pub const TENANCY: [&str; 4] = [TENANT, HAND_OVER, RETAIN_FOR, APPLIED];
 
@@ -34,3 +36,6 @@ pub const PROVISIONED_BY: &str = "pv.kubernetes.io/provisioned-by";
 pub const BOUND_BY_CONTROLLER: &str = "pv.kubernetes.io/bound-by-controller";
 pub const BIND_COMPLETED: &str = "pv.kubernetes.io/bind-completed";
 pub const BETA_CLASS: &str = "volume.beta.kubernetes.io/storage-class";
+pub const BETA_MOUNT_OPTIONS: &str = "volume.beta.kubernetes.io/mount-options";
+pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
+pub const PROTECTION: &str = "kubernetes.io/pv-protection";

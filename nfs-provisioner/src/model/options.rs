@@ -1,4 +1,5 @@
-//! Mount options. kubelet passes them to `mount` as root, so only ordinary NFS options are let through.
+//! Mount options. kubelet passes them to `mount` as root, so a tenant gets only ordinary NFS options.
+//! An administrator gets all that leave it an NFS mount.
 
 use common::values::text::quote;
 
@@ -57,6 +58,15 @@ const NUMBERS: &[&str] = &[
 ];
 const WORDS: &[&str] = &["vers", "proto", "mountproto", "sec", "xprtsec", "lookupcache", "local_lock", "write"];
 
+/// Words from an fstab line that mean nothing to kubelet's mount. So do those that start with `x-systemd.`.
+const FSTAB_ONLY: &[&str] = &["defaults", "auto", "noauto", "nouser", "nofail"];
+/// With one of these, the pod gets something of the node's in place of the export.
+const NOT_NFS: &[&str] = &["bind", "rbind", "move", "remount", "loop", "bg"];
+
+fn counts(option: &&str) -> bool {
+    !option.is_empty() && !FSTAB_ONLY.contains(option) && !option.starts_with("x-systemd.")
+}
+
 /// What an allowed option decides, and how. Two spellings of one option have the same meaning.
 fn meaning(option: &str) -> Option<(&'static str, &str)> {
     let find = |names: &[&'static str], name| names.iter().copied().find(|known| *known == name);
@@ -78,6 +88,36 @@ fn meaning(option: &str) -> Option<(&'static str, &str)> {
     }
 }
 
+/// Like `meaning`, but an option that we do not know decides whatever its name says.
+fn any_meaning(option: &str) -> (&str, &str) {
+    meaning(option).unwrap_or_else(|| option.split_once('=').unwrap_or((option, "")))
+}
+
+/// Splits at commas as `mount` will: not inside double quotes.
+fn split(element: &str) -> impl Iterator<Item = &str> {
+    let mut quoted = false;
+    element.split(move |letter| {
+        quoted ^= letter == '"';
+        letter == ',' && !quoted
+    })
+}
+
+/// Reads the options of a policy or a class, which may be those of a vendor's client.
+pub fn check_administrators(elements: &[String]) -> Result<Vec<String>, String> {
+    let mut options = Vec::new();
+    for option in elements.iter().flat_map(|element| split(element)).map(str::trim).filter(counts) {
+        if NOT_NFS.contains(&any_meaning(option).0) {
+            return Err(format!("has {}, which can leave the pod without an NFS mount. Remove it.", quote(option)));
+        }
+        // An open quote would swallow the options after it, `ro` among them.
+        if option.contains(|c: char| c.is_whitespace() || c.is_control()) || option.matches('"').count() % 2 == 1 {
+            return Err(format!("has {}, which is not one option. Put commas between options.", quote(option)));
+        }
+        add(&mut options, option).map_err(|other| format!("has both {other} and {option}. Remove one."))?;
+    }
+    Ok(options)
+}
+
 /// Reads a JSON array or a comma list.
 pub fn parse(text: &str) -> Result<Vec<String>, Flaw> {
     match text.trim() {
@@ -91,9 +131,9 @@ pub fn parse(text: &str) -> Result<Vec<String>, Flaw> {
 }
 
 /// Splits at commas as `mount` will, and keeps order and spelling.
-pub fn check(elements: &[String]) -> Result<Vec<String>, Flaw> {
+fn check(elements: &[String]) -> Result<Vec<String>, Flaw> {
     let mut options = Vec::new();
-    for option in elements.iter().flat_map(|element| element.split(',')).map(str::trim).filter(|o| !o.is_empty()) {
+    for option in elements.iter().flat_map(|element| element.split(',')).map(str::trim).filter(counts) {
         if option.len() > LONGEST || meaning(option).is_none() {
             let advice = format!("has {}, which is not an allowed NFS option. Correct or remove it.", quote(option));
             return Err(Flaw::new(Unsafe, advice));
@@ -111,16 +151,15 @@ pub fn check(elements: &[String]) -> Result<Vec<String>, Flaw> {
 
 /// Appends `option` unless it is there in some spelling. Fails with the option that contradicts it.
 pub fn add(options: &mut Vec<String>, option: &str) -> Result<(), String> {
-    let new = meaning(option);
+    let new = any_meaning(option);
     // An administrator may have put several options into one element of a PV's list.
-    let present = options.iter().flat_map(|element| element.split(','));
-    let mut rivals =
-        present.filter(|other| meaning(other).zip(new).is_some_and(|(other, new)| other.0 == new.0)).peekable();
-    if rivals.peek().is_none() {
+    let present = options.iter().flat_map(|element| split(element));
+    let rivals: Vec<_> = present.filter(|other| any_meaning(other).0 == new.0).collect();
+    if rivals.is_empty() {
         options.push(option.to_owned());
         return Ok(());
     }
-    rivals.find(|other| meaning(other) != new).map_or(Ok(()), |other| Err(other.to_owned()))
+    rivals.into_iter().find(|other| any_meaning(other) != new).map_or(Ok(()), |other| Err(other.to_owned()))
 }
 
 /// Equal for lists that mean the same.
@@ -145,6 +184,14 @@ mod tests {
             (r#" ["nfsvers=4.1", "hard, noatime"] "#, "nfsvers=4.1 hard noatime"),
             ("timeo=600 , sec=krb5:krb5i,nolock,", "timeo=600 sec=krb5:krb5i nolock"),
             ("vers=3,nfsvers=3,v3", "vers=3"),
+            ("defaults,auto,nouser,nofail,noauto,x-systemd.automount,_netdev,hard", "_netdev hard"),
+            // What AWS, Azure and Google recommend.
+            (
+                "nfsvers=4.1,rsize=1048576,wsize=1048576,hard,timeo=600,retrans=2,noresvport",
+                "nfsvers=4.1 rsize=1048576 wsize=1048576 hard timeo=600 retrans=2 noresvport",
+            ),
+            ("vers=4,minorversion=1,sec=sys,nconnect=4", "vers=4 minorversion=1 sec=sys nconnect=4"),
+            ("hard,timeo=600,retrans=3,resvport,async,tcp", "hard timeo=600 retrans=3 resvport async tcp"),
             ("null", ""),
             ("[]", ""),
             ("", ""),
@@ -155,7 +202,7 @@ mod tests {
 
     #[test]
     fn anything_but_an_ordinary_nfs_option_is_refused() {
-        let refused = r#"bind rbind move remount bg defaults X-mount.mode=777 helper=x addr=10.0.0.1 clientaddr=1 HARD
+        let refused = r#"bind rbind move remount bg user spread_reads remoteports=dns dir_mode=0777 X-mount.mode=777 helper=x addr=10.0.0.1 clientaddr=1 HARD
                          timeo=x sec= sec=a/b ["hard,bind"] nonosuid"#;
         for text in refused.split_whitespace() {
             assert_eq!(parse(text).unwrap_err().0, Unsafe, "{text}");
@@ -165,6 +212,23 @@ mod tests {
         }
         let many: Vec<_> = NUMBERS.iter().chain(WORDS).map(|name| format!("{name}=1")).collect();
         assert_eq!(parse(&format!("{},{}", many.join(","), SWITCHES.join(","))).unwrap_err().0, Impossible);
+    }
+
+    #[test]
+    fn an_administrator_is_refused_only_what_is_no_nfs_mount() {
+        let read = |text: &str| check_administrators(&[text.into()]).map(|options| options.join(" "));
+        let vendors = r#"remoteports=10.0.0.1-10.0.0.8,spread_reads,defaults,spread_reads,context="a:b:s0:c1,c2""#;
+        assert_eq!(read(vendors).unwrap(), r#"remoteports=10.0.0.1-10.0.0.8 spread_reads context="a:b:s0:c1,c2""#);
+        for (text, cause) in [
+            ("hard,bind", "without an NFS mount"),
+            ("loop=/dev/loop0", "without an NFS mount"),
+            ("bg", "without an NFS mount"),
+            ("hard nosuid", "not one option"),
+            ("context=\"a", "not one option"),
+            ("remoteports=dns,remoteports=a", "has both"),
+        ] {
+            assert!(read(text).unwrap_err().contains(cause), "{text}");
+        }
     }
 
     #[test]

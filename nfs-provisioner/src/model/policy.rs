@@ -89,7 +89,8 @@ impl Grant {
         Ok(Self {
             namespaces: spec.namespace_selector,
             exports: spec.exports.into_iter().map(read).collect::<Result<_, String>>()?,
-            options: options::check(&spec.add_mount_options).map_err(|flaw| format!("addMountOptions {}", flaw.1))?,
+            options: options::check_administrators(&spec.add_mount_options)
+                .map_err(|cause| format!("addMountOptions {cause}"))?,
         })
     }
 

@@ -18,6 +18,11 @@ pub enum Reason {
     HandOverRefused,
     BoundElsewhere,
     ExportChanged,
+    Misspelt,
+    NoExport,
+    InvalidClass,
+    FixedByClass,
+    GrantWithdrawn,
 }
 
 impl Reason {
@@ -37,6 +42,11 @@ impl Reason {
             Self::HandOverRefused => "HandOverRefused",
             Self::BoundElsewhere => "BoundElsewhere",
             Self::ExportChanged => "ExportChanged",
+            Self::Misspelt => "UnknownAnnotation",
+            Self::NoExport => "NoExportNamed",
+            Self::InvalidClass => "InvalidStorageClass",
+            Self::FixedByClass => "FixedByStorageClass",
+            Self::GrantWithdrawn => "GrantWithdrawn",
         };
         Note::warning(reason, message)
     }

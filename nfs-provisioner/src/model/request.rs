@@ -41,13 +41,9 @@ pub fn annotated_export(claim: &Claim) -> Result<Export, Note> {
     };
     let server = required(SERVER, "the NFS server's host name or IP address")?;
     let path = required(PATH, "the export's absolute path")?;
-    let ordinal =
-        claim.name().rsplit_once('-').map(|(_, last)| last).filter(|last| last.bytes().all(|c| c.is_ascii_digit()));
-    let mut values = vec![("namespace", claim.namespace()), ("claim", claim.name())];
-    values.extend(ordinal.map(|ordinal| ("ordinal", ordinal)));
     Ok(Export {
         server: Server::parse(server).map_err(|flaw| flaw.of(SERVER, server))?,
-        path: Path::fill(path, &values).map_err(|flaw| flaw.of(PATH, path))?,
+        path: Path::fill(path, &claim.placeholders()).map_err(|flaw| flaw.of(PATH, path))?,
         read_only: read_only(claim)?,
     })
 }
@@ -58,9 +54,13 @@ pub fn read_only(claim: &Claim) -> Result<bool, Note> {
 
 /// The export that the claim is to get. One that has lost its PV gets the same again, whatever was edited since.
 pub fn export(claim: &Claim) -> Result<Export, Note> {
-    let before = claim.value(BOUND_EXPORT).filter(|_| claim.phase != Phase::Waiting);
-    let before = before.and_then(|json| serde_json::from_str::<Source>(json).ok()?.export().ok());
-    before.map_or_else(|| annotated_export(claim), Ok)
+    bound_export(claim).map_or_else(|| annotated_export(claim), Ok)
+}
+
+/// The export that the claim had, if that was not the one it asks for. A tenant can forge this.
+pub fn bound_export(claim: &Claim) -> Option<Export> {
+    let json = claim.value(BOUND_EXPORT).filter(|_| claim.phase != Phase::Waiting)?;
+    serde_json::from_str::<Source>(json).ok()?.export().ok()
 }
 
 /// `None` leaves the choice open. Asking for an expiry is asking for Retain.
@@ -94,12 +94,14 @@ pub fn mount_options(claim: &Claim) -> Result<Option<Vec<String>>, Note> {
 
 pub fn hand_over(claim: &Claim) -> Result<Option<String>, Note> {
     let Some(value) = claim.value(HAND_OVER) else { return Ok(None) };
-    match value.split_once('/') {
-        Some((namespace, name)) if text::is_dns_label(namespace) && text::is_dns_subdomain(name) => {
-            Ok(Some(value.into()))
-        }
-        _ => Err(Unreadable.about(HAND_OVER, value, "does not name a claim. Write NAMESPACE/CLAIM.")),
+    if !names_claim(value) {
+        return Err(Unreadable.about(HAND_OVER, value, "does not name a claim. Write NAMESPACE/CLAIM."));
     }
+    Ok(Some(value.into()))
+}
+
+pub fn names_claim(key: &str) -> bool {
+    key.split_once('/').is_some_and(|(namespace, name)| text::is_dns_label(namespace) && text::is_dns_subdomain(name))
 }
 
 /// The duration as it was written.

@@ -1,5 +1,7 @@
 //! A PV, trimmed to what decisions read.
 
+use std::mem::take;
+
 use common::{
     cluster::{
         kind::{self, Key, Target, VOLUME},
@@ -46,6 +48,10 @@ pub struct Volume {
     pub owner: Option<Owner>,
     /// Only for our PVs and reclaimable ones. No other is ever written to.
     pub managed: Option<Box<Managed>>,
+    /// The export of an NFS PV that somebody else made. A move leaves it behind, and must say so.
+    pub foreign: Option<Box<Source>>,
+    /// Whether it has a finalizer beside the one that Kubernetes gives every PV. Known only while it is deleted.
+    pub has_other_finalizer: bool,
 }
 
 /// The `claimRef`. Without a UID it reserves the PV for any claim of that name.
@@ -82,6 +88,31 @@ pub struct Managed {
     /// JSON, which is smaller than what it holds.
     applied: Option<Box<str>>,
     pub previous: Option<Box<Previous>>,
+    pub attributes_class: Option<Box<str>>,
+    pub arrival: Option<Box<Arrival>>,
+}
+
+/// The annotation of a PV that a move has created again. Expiry, and the check that a namespace is the PV's old
+/// tenant, go by the times of the first object.
+#[derive(Debug, Deserialize, PartialEq, Serialize)]
+pub struct Moved {
+    /// The name of the move.
+    pub by: Box<str>,
+    pub created: i64,
+    /// The UID in the `claimRef` at the time.
+    pub claim: Box<str>,
+    /// When that claim released the PV, if it had.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub released: Option<i64>,
+}
+
+/// What is still needed of [`Moved`] once its times have been applied.
+#[derive(Debug)]
+pub struct Arrival {
+    pub by: Box<str>,
+    /// When this object was created.
+    pub at: i64,
+    pub has_same_claim: bool,
 }
 
 /// `spec.nfs` as it was written.
@@ -160,6 +191,18 @@ struct Spec {
     volume_mode: String,
     storage_class_name: Box<str>,
     persistent_volume_reclaim_policy: String,
+    volume_attributes_class_name: Option<Box<str>>,
+}
+
+#[derive(Deserialize)]
+struct Whole {
+    metadata: Finalizers,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Finalizers {
+    finalizers: Vec<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -183,39 +226,52 @@ fn value(annotations: &Annotations, name: &str) -> Option<Box<str>> {
 }
 
 impl Managed {
-    /// `None` for a PV that is neither ours nor reclaimable.
-    fn new(object: &Object, spec: Spec, status: &Status) -> Result<Option<Self>, Unreadable> {
+    /// `None` for a PV that is neither ours nor reclaimable. Takes what it keeps out of `spec`.
+    fn new(object: &Object, spec: &mut Spec, status: &mut Status) -> Result<Option<Self>, Unreadable> {
         let annotations = object.annotations(|name| {
             name.starts_with("pvkit.dev/") || [names::ENABLED, names::BETA_CLASS].contains(&name)
         })?;
         let is_set = |name| annotations.get(name).and_then(text::boolean) == Some(true);
-        let (source, reclaimable) = (spec.nfs.filter(|_| is_set(names::ENABLED)), is_set(names::RECLAIMABLE));
+        let (source, reclaimable) = (spec.nfs.take_if(|_| is_set(names::ENABLED)), is_set(names::RECLAIMABLE));
         if source.is_none() && !reclaimable {
             return Ok(None);
+        }
+        let moved = annotations.get(names::MOVED).and_then(|json| serde_json::from_str::<Moved>(json).ok());
+        let claim = spec.claim_ref.as_ref().map_or("", |claim| &claim.uid);
+        let released = moved.as_ref().filter(|moved| *moved.claim == *claim).and_then(|moved| moved.released);
+        // Kubernetes takes a moment to find that the new object is Released as well.
+        if released.is_some() && status.phase == "Pending" {
+            status.phase = "Released".into();
         }
         Ok(Some(Self {
             source,
             reclaimable,
-            created: object.created(),
-            since: status.last_phase_transition_time.as_deref().and_then(object::seconds),
-            class: value(&annotations, names::BETA_CLASS).unwrap_or(spec.storage_class_name),
-            capacity: spec.capacity.storage,
-            modes: Modes::new(spec.access_modes),
+            created: moved.as_ref().map_or(object.created(), |moved| moved.created),
+            since: released.or_else(|| status.last_phase_transition_time.as_deref().and_then(object::seconds)),
+            class: value(&annotations, names::BETA_CLASS).unwrap_or_else(|| take(&mut spec.storage_class_name)),
+            capacity: take(&mut spec.capacity).storage,
+            modes: Modes::new(spec.access_modes.take()),
             block: spec.volume_mode == "Block",
             labels: if reclaimable { object.labels()? } else { Labels::default() },
-            options: spec.mount_options.into(),
+            options: take(&mut spec.mount_options).into(),
             tenant: value(&annotations, names::TENANT),
             hand_over: value(&annotations, names::HAND_OVER),
             retain_for: value(&annotations, names::RETAIN_FOR),
             applied: value(&annotations, names::APPLIED),
             previous: annotations.get(names::PREVIOUS).and_then(|json| serde_json::from_str(json).ok()),
+            attributes_class: spec.volume_attributes_class_name.take().filter(|name| !name.is_empty()),
+            arrival: moved.map(|moved| {
+                Box::new(Arrival { has_same_claim: *moved.claim == *claim, by: moved.by, at: object.created() })
+            }),
         }))
     }
 }
 
 impl Volume {
     pub fn trim(object: &Object) -> Trimmed<Self> {
-        let (spec, status): (Spec, Status) = (object.spec()?, object.status()?);
+        let (mut spec, mut status): (Spec, Status) = (object.spec()?, object.status()?);
+        let managed = Managed::new(object, &mut spec, &mut status)?.map(Box::new);
+        let finalizers = if object.is_deleting() { object.fields::<Whole>()?.metadata.finalizers } else { Vec::new() };
         let owner = spec.claim_ref.as_ref().map(|claim| Owner {
             claim: format!("{}/{}", text::name(&claim.namespace), text::name(&claim.name)).into(),
             uid: text::name(&claim.uid).into(),
@@ -236,7 +292,9 @@ impl Volume {
                 _ => ReclaimPolicy::Retain,
             },
             owner,
-            managed: Managed::new(object, spec, &status)?.map(Box::new),
+            managed,
+            foreign: spec.nfs.map(Box::new),
+            has_other_finalizer: finalizers.iter().any(|name| name != names::PROTECTION),
         }))
     }
 

@@ -8,14 +8,20 @@ use crate::model::{
     names::{self, CLASS, PATH, READ_ONLY, SERVER},
     options,
     problem::Reason::{
-        NotGranted, OptionConflict, TooManyReleased, Unsafe, Unsupported, WouldNotBeGranted, WrongClass,
+        GrantWithdrawn, NotGranted, OptionConflict, TooManyReleased, Unsafe, Unsupported, WouldNotBeGranted, WrongClass,
     },
     volume::Source,
 };
 
 impl ClaimPlanner<'_> {
-    /// The options of every policy that grants the export, or `None` if none does.
+    /// A grant follows the data: while a move is in force, a grant of the old export or of the new one covers both.
+    /// The options come from the newest name that has a grant, so those for two servers never contradict each other.
     fn granted(self, export: &Export) -> Option<Vec<String>> {
+        self.planner.state.routes.names(export).find_map(|name| self.granted_by_name(&name))
+    }
+
+    /// The options of every policy that grants the export, or `None` if none does.
+    fn granted_by_name(self, export: &Export) -> Option<Vec<String>> {
         let grants = self.planner.state.policies.iter().filter_map(|(_, policy)| policy.grant.as_ref().ok());
         let granting = grants.filter(|grant| grant.allows(self.claim.namespace(), &self.namespace.labels, export));
         granting.map(|grant| grant.options.clone()).reduce(|all, more| [all, more].concat())
@@ -23,6 +29,9 @@ impl ClaimPlanner<'_> {
 
     /// The mount options that come with the right to mount `export`.
     pub(super) fn admit(self, export: &Export) -> Result<Vec<String>, Note> {
+        if let Some(offer) = self.offer()? {
+            return self.check_namespace(offer).map(|()| offer.options.clone());
+        }
         if let Some(granted) = self.granted(export) {
             let mut all = Vec::new();
             for option in granted {
@@ -35,7 +44,7 @@ impl ClaimPlanner<'_> {
             }
             return Ok(all);
         }
-        if export.server.is_local() {
+        if self.planner.state.routes.names(export).all(|name| name.server.is_local()) {
             let advice = "is a loopback or link-local address. Use the server's own, or ask for an NfsExportPolicy.";
             return Err(Unsafe.about(SERVER, &export.server.to_string(), advice));
         }
@@ -46,9 +55,27 @@ impl ClaimPlanner<'_> {
         }
     }
 
+    /// Warns a bound claim whose namespace would not get its export today.
+    pub(super) fn withdrawn(self, source: &Source) -> Option<Note> {
+        let why = match self.offer().ok()? {
+            Some(offer) => self.check_namespace(offer).err()?.message,
+            None if self.planner.limits.policy != PolicyMode::Require => return None,
+            None => match source.export() {
+                Ok(export) if self.granted(&export).is_some() => return None,
+                Ok(export) => format!(
+                    "No NfsExportPolicy grants {export} to the namespace {}. Ask an administrator for a grant, or \
+                     delete the claim.",
+                    self.claim.namespace()
+                ),
+                Err(flaw) => format!("No policy can grant its PV's export, whose server or path {}", flaw.1),
+            },
+        };
+        Some(GrantWithdrawn.because(format!("The volume stays bound, but a new claim for it would be refused. {why}")))
+    }
+
     /// Why a new claim for this PV would be refused under `--policy=require`.
     pub(super) fn audit(self, source: &Source, mount_options: &[String]) -> Option<Note> {
-        if self.planner.limits.policy != PolicyMode::Audit {
+        if self.planner.limits.policy != PolicyMode::Audit || self.is_served_by_class() {
             return None;
         }
         let why = match source.export().map(|export| (self.granted(&export), export)) {
@@ -86,6 +113,7 @@ impl ClaimPlanner<'_> {
     pub(super) fn check_class(self) -> Result<(), Note> {
         match &*self.claim.class {
             "" | CLASS => Ok(()),
+            _ if self.is_served_by_class() => Ok(()),
             class => {
                 let advice = format!("is not served. Create the claim again with storageClassName: {CLASS}.");
                 Err(WrongClass.about("storageClassName", class, &advice))
@@ -101,9 +129,9 @@ impl ClaimPlanner<'_> {
                 "is impossible on NFS. Create the claim again without it.",
             ));
         }
-        if self.claim.has_attributes_class {
+        if self.claim.attributes_class().is_some() {
             return Err(Unsupported.because("volumeAttributesClassName needs CSI. Create the claim again without it."));
         }
-        Ok(())
+        self.check_mistakes()
     }
 }

@@ -28,13 +28,21 @@ impl ClaimPlanner<'_> {
             }
             // Any earlier, and the PV controller might not have seen the PV yet.
             Some(_) if volume.phase == Phase::Bound => {
-                Plan::annotate(claim, vec![(names::WOKEN, Some(volume.version.to_string()))])
+                let mark =
+                    if was_moved_under_claim(volume) { volume.uid.to_string() } else { volume.version.to_string() };
+                Plan::annotate(claim, vec![(names::WOKEN, Some(mark))])
             }
             _ => Plan::default(),
         }
     }
 
     pub(super) fn tend(self, volume: &Volume) -> Plan {
+        // The claim may look Bound only because Kubernetes is about to mark it Lost, for the PV that the move deleted.
+        if was_moved_under_claim(volume)
+            && let plan @ Plan { write: Some(_), .. } = self.wake(volume)
+        {
+            return plan;
+        }
         let pv = ManagedVolume::new(volume);
         match pv.and_then(|pv| Some((pv, pv.managed.ours()?))) {
             // The PV's own plan comes first.
@@ -79,7 +87,7 @@ impl ClaimPlanner<'_> {
             self.apply_expiry(&mut terms),
             self.apply_hand_over(&mut terms),
         ];
-        let resizable = &*claim.class == CLASS;
+        let resizable = &*claim.class == CLASS || self.is_served_by_class();
         let grows = resizable && claim.request.exceeds(&managed.capacity);
         if terms != before || grows || managed.previous.is_some() {
             let capacity = grows.then(|| claim.request.clone());
@@ -94,11 +102,36 @@ impl ClaimPlanner<'_> {
         if resizable && !claim.capacity.0.is_empty() && claim.request.exceeds(&claim.capacity) {
             return Plan::of(Write::UpdateClaim(claim.target(), ClaimChange::ReportCapacity(managed.capacity.clone())));
         }
-        let moved = self.moved(source);
-        let bound_export = moved.as_ref().map(|_| json!(source).to_string());
-        let audit = self.audit(source, &managed.options);
-        let problems = edits.into_iter().filter_map(Result::err).chain(moved).chain(audit);
-        Plan::report(claim, problems.collect(), Some((BOUND_EXPORT, bound_export)))
+        let (differs, change) = self.compare_export(source);
+        let mistakes = self.mistakes().into_iter().map(|mistake| Note {
+            message: format!("The volume stays bound as it is. {}", mistake.message),
+            ..mistake
+        });
+        let grant = self.withdrawn(source).or_else(|| self.audit(source, &managed.options));
+        let problems = edits.into_iter().filter_map(Result::err).chain(change).chain(grant).chain(mistakes);
+        Plan::report(claim, problems.collect(), Some((BOUND_EXPORT, differs.then(|| json!(source).to_string()))))
+    }
+
+    /// Whether the claim would get another export than its PV's today, and what to tell its owner.
+    fn compare_export(self, source: &Source) -> (bool, Option<Note>) {
+        match self.offer() {
+            Err(problem) => (false, Some(problem)),
+            Ok(None) => self.changed_export(source).map_or((false, None), |problem| (true, Some(problem))),
+            Ok(Some(offer)) => {
+                let routes = &self.planner.state.routes;
+                let both = offer.export_for(self.claim).ok().zip(source.export().ok());
+                let differs = both
+                    .is_some_and(|(offered, has)| !routes.destination(&offered).same_folder(&routes.destination(&has)));
+                let too_late = (request::read_only(self.claim) == Ok(true) && !source.read_only).then(|| {
+                    ExportChanged.because(format!(
+                        "{READ_ONLY} is set, but a bound PV cannot change: it stays writable. Stop the pods, delete \
+                         this claim and create it again."
+                    ))
+                });
+                let problem = self.check_overrides(offer).and(request::read_only(self.claim)).err();
+                (differs, problem.or(too_late))
+            }
+        }
     }
 
     /// A PV from the Go provisioner or from a backup stays as it is. Only later edits of the claim count.
@@ -119,6 +152,8 @@ impl ClaimPlanner<'_> {
         match self.asked_options() {
             asked if asked == terms.applied.mount_options => {}
             None => terms.applied.mount_options = None,
+            // The text is the same as when an earlier release could not read it, so this is no edit.
+            Some(_) if self.refused_options() == terms.applied.mount_options => {}
             Some(_) => {
                 let export = source.export().map_err(|flaw| Unsafe.because(format!("The PV's export {}", flaw.1)))?;
                 self.apply_options(terms, export.read_only, &self.admit(&export)?)?;
@@ -128,7 +163,7 @@ impl ClaimPlanner<'_> {
     }
 
     /// Warns if the annotations no longer name the PV's export, which cannot change.
-    fn moved(self, source: &Source) -> Option<Note> {
+    fn changed_export(self, source: &Source) -> Option<Note> {
         let claim = self.claim;
         let verbatim = claim.annotation(SERVER) == Some(&source.server)
             && claim.annotation(PATH) == Some(&source.path)
@@ -137,7 +172,7 @@ impl ClaimPlanner<'_> {
             return None;
         }
         let asked = match request::annotated_export(claim) {
-            Ok(asked) if source.export().as_ref() == Ok(&asked) => return None,
+            Ok(asked) if self.serves(source, &asked) => return None,
             Ok(asked) => asked,
             Err(problem) => return Some(problem),
         };
@@ -150,6 +185,10 @@ impl ClaimPlanner<'_> {
             if source.read_only { " (read-only)" } else { "" },
         )))
     }
+}
+
+fn was_moved_under_claim(volume: &Volume) -> bool {
+    volume.managed.as_ref().and_then(|managed| managed.arrival.as_ref()).is_some_and(|arrival| arrival.has_same_claim)
 }
 
 fn changes(before: &Terms, after: &Terms) -> Vec<String> {

@@ -2,6 +2,10 @@
 
 mod access;
 mod bound;
+mod class;
+mod mistakes;
+pub mod moving;
+mod progress;
 mod provision;
 mod reclaim;
 mod release;
@@ -28,6 +32,9 @@ use crate::{
     model::{
         annotations::LONGEST_TEXT,
         claim::{Claim, Phase},
+        class::STORAGE_CLASS,
+        copy::COPY,
+        export_move::MOVE,
         names,
         namespace::Namespace,
         policy::POLICY,
@@ -157,10 +164,10 @@ impl Planner<'_> {
     pub fn plan_claim(self, key: &str) -> Plan {
         let Some(claim) = self.state.claims.get(key) else { return Plan::default() };
         if let Some(cause) = self.state.namespaces.unreadable(claim.namespace()) {
-            return Self::plan_unreadable_namespace(claim, cause);
+            return self.plan_unreadable_namespace(claim, cause);
         }
         let Some(namespace) = self.state.namespaces.get(claim.namespace()) else { return Plan::default() };
-        if self.rests_on_unreadable(&Work::Claim(claim.key.clone())) {
+        if self.rests_on_unreadable(&Work::Claim(claim.key.clone())) || self.state.waits_for_move(claim) {
             return Plan::default();
         }
         let for_claim = ClaimPlanner { planner: self, claim, namespace };
@@ -179,8 +186,24 @@ impl Planner<'_> {
         plan
     }
 
-    fn plan_unreadable_namespace(claim: &Claim, cause: &Unreadable) -> Plan {
-        if claim.phase == Phase::Bound || request::is_enabled(claim) == Ok(false) {
+    /// Whether the claim is bound to an export that its namespace may no longer have.
+    pub fn has_lost_grant(self, key: &str) -> bool {
+        let warning = || {
+            let claim = self.state.claims.get(key).filter(|claim| claim.phase == Phase::Bound)?;
+            let for_claim =
+                ClaimPlanner { planner: self, claim, namespace: self.state.namespaces.get(claim.namespace())? };
+            for_claim.withdrawn(for_claim.own_volume()?.managed.as_ref()?.ours()?)
+        };
+        warning().is_some()
+    }
+
+    /// Whether the claim's class is one of ours that names an export, well or badly.
+    fn is_served_by_class(self, claim: &Claim) -> bool {
+        self.state.classes.get(&claim.class).is_some_and(|class| class.offer.is_some())
+    }
+
+    fn plan_unreadable_namespace(self, claim: &Claim, cause: &Unreadable) -> Plan {
+        if claim.phase == Phase::Bound || (request::is_enabled(claim) == Ok(false) && !self.is_served_by_class(claim)) {
             return Plan::default();
         }
         let problem = Reason::Impossible.because(format!("The namespace must be corrected first: its {cause}."));
@@ -203,10 +226,22 @@ impl Planner<'_> {
         match work {
             Work::Claim(key) => {
                 let mut volumes: BTreeSet<_> = self.state.volumes_of(key).map(|volume| volume.name.clone()).collect();
-                volumes.extend(self.state.claims.get(key).and_then(|claim| claim.volume.clone()));
+                let claim = self.state.claims.get(key);
+                volumes.extend(claim.and_then(|claim| claim.volume.clone()));
                 let namespace = kind::split(key).0.unwrap_or_default();
-                let volumes = volumes.into_iter().map(|name| (VOLUME, name));
-                volumes.chain([(CLAIM, key.clone()), (NAMESPACE, namespace.into()), (POLICY, Key::default())]).collect()
+                let grant = match claim.filter(|claim| self.is_served_by_class(claim)) {
+                    Some(claim) => (STORAGE_CLASS, Key::from(&*claim.class)),
+                    None => (POLICY, Key::default()),
+                };
+                let mut premises: Vec<_> = volumes.into_iter().map(|name| (VOLUME, name)).collect();
+                premises.extend([(CLAIM, key.clone()), (NAMESPACE, namespace.into()), grant]);
+                if self.state.has_moves() {
+                    premises.extend([(MOVE, Key::default()), (COPY, Key::default())]);
+                } else {
+                    // A name that looks free may be that of a PV which another replica is moving.
+                    premises.extend(claim.and_then(|claim| claim.named()).map(|name| (COPY, name.into())));
+                }
+                premises
             }
             Work::Volume(name) => {
                 let owner = self.state.volumes.get(name).and_then(|volume| volume.owner.as_ref());

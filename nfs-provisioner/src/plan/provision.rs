@@ -5,11 +5,11 @@ use common::{cluster::events::Note, values::text::quote};
 use super::{ClaimPlanner, ManagedVolume, Plan, Write, write::NewVolume};
 use crate::model::{
     claim::{Claim, Phase},
-    export::Export,
+    export::{Export, Path},
     names::{self, PATH},
     problem::Reason::Unavailable,
     request,
-    volume::{Owner, ReclaimPolicy, Volume},
+    volume::{Owner, ReclaimPolicy, Source, Volume},
 };
 
 impl ClaimPlanner<'_> {
@@ -19,26 +19,68 @@ impl ClaimPlanner<'_> {
 
     fn try_find_volume(self) -> Result<Plan, Note> {
         let claim = self.claim;
-        let enabled = request::is_enabled(claim)?;
+        let enabled = request::is_enabled(claim);
+        let opts_out = enabled == Ok(false) && claim.annotation(names::ENABLED).is_some();
+        if self.is_served_by_class() && !opts_out {
+            return self.find_by_class();
+        }
+        // A mistyped key explains more than the lack of the right one.
+        let enabled = enabled.or_else(|problem| self.check_mistakes().and(Err(problem)))?;
         let named = if enabled { claim.named() } else { claim.volume.as_deref() };
         if let Some(volume) = named.and_then(|name| self.planner.state.volumes.get(name)) {
             return self.take_named(volume, enabled);
         }
         if !enabled {
             let own = self.former_volume(|pv| named.is_none() && pv.managed.reclaimable);
-            return own.map_or_else(|| Ok(self.report([])), |pv| self.take(pv, None));
+            return own.map_or_else(|| Ok(self.report(self.lacks_export())), |pv| self.take(pv, None));
         }
         self.check_class()?;
         self.check_shape()?;
-        let export = request::export(claim)?;
-        // A claim whose volumeName is set can bind no other PV.
-        let serves = |pv: ManagedVolume| {
-            pv.managed.source.as_ref().is_some_and(|source| source.export().as_ref() == Ok(&export))
-        };
-        match self.former_volume(|pv| claim.volume.is_none() && serves(pv)) {
-            Some(pv) => self.take(pv, Some(&export)),
-            None => self.create(&export),
+        self.reclaim_or_create(&request::export(claim)?)
+    }
+
+    fn find_by_class(self) -> Result<Plan, Note> {
+        let claim = self.claim;
+        if let Some(volume) = claim.volume.as_ref().and_then(|name| self.planner.state.volumes.get(name)) {
+            return self.take_named(volume, false);
         }
+        if let Some(pv) = self.former_volume(|pv| claim.volume.is_none() && pv.managed.reclaimable) {
+            return self.take(pv, None);
+        }
+        let Some(offer) = self.offer()? else { return Ok(Plan::default()) };
+        self.check_namespace(offer)?;
+        self.check_overrides(offer)?;
+        self.check_shape()?;
+        // The plan is made first, so that a refusal does not wait for a pod.
+        let plan = self.reclaim_or_create(&self.offered_export(offer)?)?;
+        Ok(if self.waits_for_consumer(offer) { self.report([]) } else { plan })
+    }
+
+    fn reclaim_or_create(self, export: &Export) -> Result<Plan, Note> {
+        let claim = self.claim;
+        let suits = |ManagedVolume { managed, .. }: ManagedVolume| {
+            managed.source.as_ref().is_some_and(|source| self.serves(source, export))
+                && (managed.class == claim.class || !self.is_served_by_class())
+        };
+        // A claim whose volumeName is set can bind no other PV.
+        match self.former_volume(|pv| claim.volume.is_none() && suits(pv)) {
+            Some(pv) => self.take(pv, Some(export)),
+            None => self.create(export),
+        }
+    }
+
+    /// Whether a PV has the export that is `asked` for, once the moves in force are applied to both.
+    pub(super) fn serves(self, source: &Source, asked: &Export) -> bool {
+        let routes = &self.planner.state.routes;
+        source.export().is_ok_and(|export| routes.destination(&export) == routes.destination(asked))
+    }
+
+    /// Tells a claim that a move gives it another export than it names.
+    pub(super) fn redirection(self, asked: &Export) -> Option<Note> {
+        let routes = &self.planner.state.routes;
+        let (name, _) = routes.next(asked)?;
+        let message = format!("{asked} is now {}, by the NfsExportMove {name}.", routes.destination(asked));
+        Some(Note::normal("ExportMoved", message))
     }
 
     fn take_named(self, volume: &Volume, enabled: bool) -> Result<Plan, Note> {
@@ -48,7 +90,11 @@ impl ClaimPlanner<'_> {
             return if enabled { Err(self.unavailable(&volume.name)) } else { Ok(self.report([])) };
         };
         if self.is_heir(pv) || self.is_former_owner(pv) {
-            let export = (enabled && request::names_export(claim)).then(|| request::export(claim)).transpose()?;
+            let export = match pv.managed.ours().map(|_| self.offer()).transpose()?.flatten() {
+                // Only its owner's gift gets a claim another folder than the class has for it.
+                Some(offer) => (!self.is_heir(pv)).then(|| offer.export_for(claim)).transpose()?,
+                None => (enabled && request::names_export(claim)).then(|| request::export(claim)).transpose()?,
+            };
             return self.take(pv, export.as_ref());
         }
         let for_this_name = volume.owner.as_ref().is_none_or(|owner| owner.claim == claim.key && owner.uid.is_empty());
@@ -73,8 +119,10 @@ impl ClaimPlanner<'_> {
         Unavailable.about(source, name, &format!("is not available to this claim. {remedy}, or ask for a hand-over."))
     }
 
-    fn create(self, export: &Export) -> Result<Plan, Note> {
+    fn create(self, asked: &Export) -> Result<Plan, Note> {
         let claim = self.claim;
+        let export = &self.planner.state.routes.destination(asked);
+        Path::parse(export.path.as_str()).map_err(|flaw| flaw.of("The path after the move", export.path.as_str()))?;
         let name = request::volume_name(claim)?;
         let mut rivals = self.planner.state.claims_for(&name).filter(|other| other.uid != claim.uid);
         if name != claim.default_volume() && rivals.any(|other| comes_first(other, claim, &name)) {
@@ -86,18 +134,21 @@ impl ClaimPlanner<'_> {
                 Note::normal("PVRecovered", format!("Created the lost PV {name} again, for {export}."))
             }
         }];
-        let mut terms = self.fresh_terms(ReclaimPolicy::Delete, Vec::new());
+        let mut terms = self.fresh_terms(self.offer()?.map_or(ReclaimPolicy::Delete, |offer| offer.policy), Vec::new());
         if request::inherits_recycle(claim) {
             self.may_retain()?;
             (terms.policy, terms.applied.reclaim_policy) = (ReclaimPolicy::Retain, self.asked_policy());
             notes.push(super::release::recycle_replaced(&name));
         }
         self.apply_policy(&mut terms)?;
+        if terms.policy == ReclaimPolicy::Retain {
+            self.may_retain()?;
+        }
         self.apply_expiry(&mut terms)?;
         self.apply_hand_over(&mut terms)?;
-        request::mount_options(claim)?;
-        self.apply_options(&mut terms, export.read_only, &self.admit(export)?)?;
-        notes.extend(self.sharing(export));
+        self.own_options()?;
+        self.apply_options(&mut terms, export.read_only, &self.admit(asked)?)?;
+        notes.extend(self.redirection(asked).into_iter().chain(self.sharing(export)));
 
         let volume = NewVolume {
             name: name.as_str().into(),
@@ -121,9 +172,13 @@ impl ClaimPlanner<'_> {
         if !claim.modes.is_exclusive() {
             return None;
         }
-        let other = self.planner.state.claims_using(claim.namespace(), export).find(uses)?;
+        let state = self.planner.state;
+        let annotated =
+            state.routes.names(export).find_map(|name| state.claims_using(claim.namespace(), &name).find(uses));
+        let other = annotated.or_else(|| self.classmates().find(uses))?;
+        let source = if self.is_served_by_class() { "The StorageClass's path" } else { PATH };
         let message = format!(
-            "{PATH}: {} is also used by the claim {}, and NFS does not keep the two apart. \
+            "{source}: {} is also used by the claim {}, and NFS does not keep the two apart. \
              Put {{claim}} or {{ordinal}} in the path, or use ReadWriteMany if sharing is meant.",
             quote(export.path.as_str()),
             other.name()

@@ -86,17 +86,18 @@ impl<'a> ClaimPlanner<'a> {
             Note::normal("PVHandedOver", format!("The PV {name} passed from {} to {}.", owner.claim, claim.key))
         };
         let shared = managed.ours().and_then(|source| self.sharing(&source.export().ok()?));
+        let remarks = managed.ours().and(asked).and_then(|asked| self.redirection(asked)).into_iter().chain(shared);
         let plan =
-            Plan::after_a_look(Write::update_volume(volume.target(), swap)).telling([note.clone()]).telling(shared);
+            Plan::after_a_look(Write::update_volume(volume.target(), swap)).telling([note.clone()]).telling(remarks);
         Ok(Plan { volume_notes: vec![note], ..plan })
     }
 
     /// Kubernetes checks nothing once a PV and a claim point at each other.
     fn misfit(self, ManagedVolume { managed, .. }: ManagedVolume, asked: Option<&Export>) -> Option<String> {
         let claim = self.claim;
-        let export = managed.source.as_ref().and_then(|source| source.export().ok());
+        let other = managed.source.as_ref().filter(|source| asked.is_some_and(|asked| !self.serves(source, asked)));
         let again = |what: String| Some(format!("does not fit this claim. Create the claim again with {what}."));
-        if let Some((export, asked)) = export.as_ref().zip(asked).filter(|(export, asked)| export != asked) {
+        if let Some((export, asked)) = other.and_then(|source| source.export().ok()).zip(asked) {
             Some(format!("is for {export}, not {asked}. Correct the claim's annotations."))
         } else if managed.class != claim.class {
             again(format!("storageClassName: {:?}", managed.class))
@@ -106,6 +107,11 @@ impl<'a> ClaimPlanner<'a> {
             again(format!("accessModes among {}", managed.modes.names().join(", ")))
         } else if managed.block != claim.block {
             again(format!("volumeMode: {}", if managed.block { "Block" } else { "Filesystem" }))
+        } else if managed.reclaimable && managed.attributes_class.as_deref() != claim.attributes_class() {
+            let name = managed.attributes_class.as_ref();
+            again(
+                name.map_or("no volumeAttributesClassName".into(), |name| format!("volumeAttributesClassName: {name}")),
+            )
         } else if managed.reclaimable && !claim.selects(&managed.labels) {
             again("a selector that matches the PV's labels, or none".into())
         } else {
@@ -127,7 +133,14 @@ impl<'a> ClaimPlanner<'a> {
             request::policy(self.claim)?;
         }
         terms.applied.policy_options = managed.applied().policy_options;
-        let read_only = export.read_only || request::read_only(self.claim)?;
+        let mut read_only = export.read_only || request::read_only(self.claim)?;
+        if let Some(offer) = self.offer()? {
+            self.check_overrides(offer)?;
+            read_only |= offer.read_only;
+            // The class may have been created again with other options, and its claims have no way to follow it.
+            let earlier = std::mem::take(&mut terms.applied.policy_options);
+            terms.options.retain(|option| !earlier.contains(option));
+        }
         self.apply_options(&mut terms, read_only, &self.admit(&export)?)?;
         self.apply_expiry(&mut terms)?;
         self.apply_hand_over(&mut terms)?;

@@ -25,13 +25,18 @@ impl Planner<'_> {
             return Plan::default();
         };
         if self.state.volumes.unreadable(name).is_some()
+            || self.state.copies.get(name).is_some()
             || self.rests_on_unreadable(&Work::Volume(pv.volume.name.clone()))
         {
             return Plan::default();
         }
         let owner = pv.volume.owner.as_ref();
         let claim = owner.and_then(|owner| self.state.claims.get(&owner.claim).filter(|claim| claim.uid == owner.uid));
-        Plan { claim: claim.map(|claim| claim.target()), volume: Some(pv.volume.target()), ..self.next_step(pv) }
+        let mut plan = self.next_step(pv);
+        if plan.write.is_none() {
+            plan.volume_notes = pv.idle_annotations();
+        }
+        Plan { claim: claim.map(|claim| claim.target()), volume: Some(pv.volume.target()), ..plan }
     }
 
     fn next_step(self, pv @ ManagedVolume { volume, managed }: ManagedVolume) -> Plan {

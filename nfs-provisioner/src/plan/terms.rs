@@ -57,10 +57,20 @@ impl ClaimPlanner<'_> {
         }
     }
 
+    /// Under a class that names the export, the claim's own options never count.
+    pub(super) fn own_options(self) -> Result<Option<Vec<String>>, Note> {
+        if self.is_served_by_class() { Ok(None) } else { request::mount_options(self.claim) }
+    }
+
+    /// How a value that is refused is recorded.
+    pub(super) fn refused_options(self) -> Option<String> {
+        self.claim.annotation(MOUNT_OPTIONS).map(|bad| format!("!{}", digest(&[bad])))
+    }
+
     pub(super) fn asked_options(self) -> Option<String> {
-        match request::mount_options(self.claim) {
+        match self.own_options() {
             Ok(options) => options.as_deref().map(options::canonical),
-            Err(_) => self.claim.annotation(MOUNT_OPTIONS).map(|bad| format!("!{}", digest(&[bad]))),
+            Err(_) => self.refused_options(),
         }
     }
 
@@ -79,7 +89,7 @@ impl ClaimPlanner<'_> {
     /// Sets the claim's options, if it has any, and adds those that the claim cannot do without.
     pub(super) fn apply_options(self, terms: &mut Terms, read_only: bool, granted: &[String]) -> Result<(), Note> {
         let was_read_only = terms.options.iter().flat_map(|element| element.split(',')).any(|option| option == "ro");
-        let mut options = request::mount_options(self.claim)?.unwrap_or_else(|| terms.options.clone());
+        let mut options = self.own_options()?.unwrap_or_else(|| terms.options.clone());
         let mut demanded = granted.to_vec();
         for option in &terms.applied.policy_options {
             // Where a policy has changed its mind, today's option stands.

@@ -58,12 +58,14 @@ impl Controller {
     }
 
     /// A claim's annotation shows which of its problems have had their Event. Where it cannot be written, the
-    /// tenant must still be told, and only once.
+    /// tenant must still be told, and only once. So must the administrator of a PV, which has no such annotation.
     fn tell_problems(&self, plan: &Plan) -> api::Result<()> {
-        let Some(claim) = plan.claim.as_ref().filter(|_| !plan.claim_notes.is_empty()) else { return Ok(()) };
-        self.cluster.api.lead()?;
-        for note in &plan.claim_notes {
-            self.cluster.events.publish_lasting(claim.clone(), note.clone(), plan::topic(note));
+        for (subject, notes) in [(&plan.claim, &plan.claim_notes), (&plan.volume, &plan.volume_notes)] {
+            let Some(subject) = subject else { continue };
+            for note in notes {
+                self.cluster.api.lead()?;
+                self.cluster.events.publish_lasting(subject.clone(), note.clone(), plan::topic(note));
+            }
         }
         Ok(())
     }
@@ -105,7 +107,9 @@ impl Controller {
             (Write::UpdateVolume(..), ..) => "UpdatePVFailed",
             (Write::DeleteVolume(_), ..) => "DeletePVFailed",
             (Write::UpdateClaim(_, ClaimChange::NameVolume(_)), ..) => "UpdateVolumeNameFailed",
-            (Write::UpdateClaim(..), ..) => return Ok(()),
+            // The claim's problems are what its owner needs to hear, and they are told without the write.
+            (Write::UpdateClaim(..), ..) if !plan.claim_notes.is_empty() => return Ok(()),
+            (Write::UpdateClaim(..), ..) => "UpdateClaimFailed",
         };
         let subject: Option<&Target> = match write {
             Write::DeleteVolume(volume) => Some(volume),

@@ -6,6 +6,7 @@ use common::{
     cluster::{
         api::{self, Error},
         cache::{Cache, Update},
+        condition::Reported,
         kind::{CLAIM, Key, Kind, NAMESPACE, VOLUME},
         object::{Object, Trimmed},
         query::Query,
@@ -16,7 +17,15 @@ use futures::future::try_join_all;
 
 use super::Controller;
 use crate::{
-    model::{claim::Claim, namespace::Namespace, policy::POLICY, volume::Volume},
+    model::{
+        claim::Claim,
+        class::{Class, STORAGE_CLASS},
+        copy::{COPY, VolumeCopy},
+        export_move::MOVE,
+        namespace::Namespace,
+        policy::POLICY,
+        volume::Volume,
+    },
     state::State,
 };
 
@@ -29,11 +38,15 @@ impl Controller {
         for (kind, name) in volumes {
             self.refresh(kind, name, Volume::trim, |state| &state.volumes, State::see_volume).await?;
         }
-        let refresh = async |(kind, key)| match kind {
+        let refresh = async |(kind, key): (Kind, Key)| match kind {
             CLAIM => self.refresh(kind, key, Claim::trim, |state| &state.claims, State::see_claim).await,
             NAMESPACE => {
                 self.refresh(kind, key, Namespace::trim, |state| &state.namespaces, State::see_namespace).await
             }
+            STORAGE_CLASS => self.refresh(kind, key, Class::trim, |state| &state.classes, State::see_class).await,
+            COPY if key.is_empty() => self.find_copies().await,
+            COPY => self.refresh_copy(key).await,
+            MOVE => self.confirm(MOVE, |state| generations(state.moves.iter().map(|(_, one)| &one.reported))).await,
             _ => self.confirm_policies().await,
         };
         try_join_all(others.into_iter().map(refresh)).await.map(drop)
@@ -69,6 +82,18 @@ impl Controller {
         }
     }
 
+    async fn refresh_copy(&self, name: Key) -> api::Result<()> {
+        self.refresh(COPY, name, VolumeCopy::trim, |state| &state.copies, State::see_copy).await
+    }
+
+    /// Brings in the copies that the watch has yet to bring. One too many in the cache only makes a claim wait.
+    async fn find_copies(&self) -> api::Result<()> {
+        let mut names = Vec::new();
+        Query::metadata(COPY).for_each(&self.cluster.api, |copy| names.push(copy.key())).await?;
+        names.retain(|name| lock(&self.state).copies.get(name).is_none());
+        try_join_all(names.into_iter().map(|name| self.refresh_copy(name))).await.map(drop)
+    }
+
     /// A policy that was just withdrawn must not grant, and the first one that is written must refuse.
     async fn confirm_policies(&self) -> api::Result<()> {
         let asked = Instant::now();
@@ -77,16 +102,27 @@ impl Controller {
         if confirmed.is_some_and(|began| began > asked) {
             return Ok(());
         }
-        let (began, mut live) = (Instant::now(), BTreeSet::new());
-        let note = |policy: &Object| live.extend([(policy.uid().to_owned(), policy.generation())]);
-        Query::metadata(POLICY).for_each(&self.cluster.api, note).await?;
-
-        let state = lock(&self.state);
-        let cached = state.policies.iter().map(|(_, policy)| &policy.reported);
-        if live != cached.map(|policy| (policy.target.uid.to_string(), policy.generation)).collect() {
-            return Err(Error::Stale("the watch has yet to bring the latest policies".into()));
-        }
+        let began = Instant::now();
+        self.confirm(POLICY, |state| generations(state.policies.iter().map(|(_, policy)| &policy.reported))).await?;
         *confirmed = Some(began);
         Ok(())
     }
+
+    /// Fails unless the cache has the present spec of every object of the kind, and no others.
+    async fn confirm(&self, kind: Kind, cached: fn(&State) -> Generations) -> api::Result<()> {
+        let mut live = Generations::new();
+        let note = |object: &Object| live.extend([(object.uid().to_owned(), object.generation())]);
+        Query::metadata(kind).for_each(&self.cluster.api, note).await?;
+        if live != cached(&lock(&self.state)) {
+            return Err(Error::Stale(format!("the watch has yet to bring the latest {}", kind.plural)));
+        }
+        Ok(())
+    }
+}
+
+/// The UID and the generation of each object.
+type Generations = BTreeSet<(String, i64)>;
+
+fn generations<'a>(objects: impl Iterator<Item = &'a Reported>) -> Generations {
+    objects.map(|object| (object.target.uid.to_string(), object.generation)).collect()
 }

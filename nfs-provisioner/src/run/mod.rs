@@ -1,14 +1,17 @@
 //! Joins the watches, the caches and the queue.
 
 mod execute;
+mod gauges;
 mod look;
+mod moving;
 
 use std::{
+    collections::HashSet,
     sync::{
         Arc, Mutex,
-        atomic::{AtomicBool, Ordering},
+        atomic::{AtomicBool, AtomicU32},
     },
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use common::{
@@ -16,27 +19,34 @@ use common::{
         api,
         cache::Update,
         connection::Cluster,
-        kind::{CLAIM, NAMESPACE, VOLUME},
+        kind::{CLAIM, Key, NAMESPACE, VOLUME},
         query::Query,
         queue::Queue,
         watch::Watch,
     },
     lock,
-    serve::metrics::{self, Gauge},
 };
 use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
 
+use self::gauges::{Gauges, count};
 use crate::{
     model::{
         claim::Claim,
+        class::{Class, STORAGE_CLASS},
+        copy::{COPY, VolumeCopy},
+        export_move::{ExportMove, MOVE},
         namespace::Namespace,
         policy::{ExportPolicy, POLICY},
+        problem::Reason,
         volume::Volume,
     },
     plan::{Limits, Planner, PolicyMode},
     state::{State, Work},
 };
+
+/// A look at the moves goes through every PV and pod, so changes that come together get one.
+const GATHER_FOR_MOVES: Duration = Duration::from_millis(100);
 
 struct Controller {
     cluster: Cluster,
@@ -45,9 +55,11 @@ struct Controller {
     state: Mutex<State>,
     /// When the last live list began that found the policies as the cache has them.
     policies_confirmed: tokio::sync::Mutex<Option<Instant>>,
-    unprotected: AtomicBool,
-    claims_waiting: Gauge,
-    volumes_released: Gauge,
+    watches_pods: AtomicBool,
+    move_failures: AtomicU32,
+    /// The bound claims whose grant is gone. Every replica counts them, whoever wrote the Warning.
+    withdrawn: Mutex<HashSet<Key>>,
+    gauges: Gauges,
 }
 
 pub fn spawn(cluster: &Cluster, limits: Limits) {
@@ -57,15 +69,20 @@ pub fn spawn(cluster: &Cluster, limits: Limits) {
         queue: Queue::default(),
         state: Mutex::default(),
         policies_confirmed: tokio::sync::Mutex::default(),
-        unprotected: AtomicBool::new(false),
-        claims_waiting: metrics::gauge("claims_waiting", "Annotated claims that are not bound"),
-        volumes_released: metrics::gauge("volumes_released", "PVs of this service that are Released"),
+        watches_pods: AtomicBool::new(false),
+        move_failures: AtomicU32::new(0),
+        withdrawn: Mutex::default(),
+        gauges: Gauges::register(),
     });
     Watch::new(Query::all(CLAIM), Claim::trim).spawn(cluster, controller.feed(State::see_claim));
     Watch::new(Query::all(VOLUME), Volume::trim).spawn(cluster, controller.feed(State::see_volume));
     Watch::new(Query::metadata(NAMESPACE), Namespace::trim).spawn(cluster, controller.feed(State::see_namespace));
     Watch::new(Query::all(POLICY), |object| Ok(Some(ExportPolicy::new(object))))
         .spawn(cluster, controller.feed(State::see_policy));
+    Watch::new(Query::all(STORAGE_CLASS), Class::trim).spawn(cluster, controller.feed(State::see_class));
+    Watch::new(Query::all(MOVE), |object| Ok(Some(ExportMove::new(object))))
+        .spawn(cluster, controller.feed(State::see_move));
+    Watch::new(Query::all(COPY), VolumeCopy::trim).spawn(cluster, controller.feed(State::see_copy));
     controller.queue.clone().spawn(cluster, move |work| controller.clone().reconcile(work));
 }
 
@@ -81,10 +98,14 @@ impl Controller {
         let mut state = lock(&self.state);
         let result = action(&mut state);
         for work in std::mem::take(&mut state.work) {
-            self.queue.add(work);
+            match work {
+                Work::Moves => self.queue.add_after(work, GATHER_FOR_MOVES),
+                _ => self.queue.add(work),
+            }
         }
-        self.claims_waiting.set(state.claims_waiting);
-        self.volumes_released.set(state.volumes_released);
+        self.gauges.claims_waiting.set(state.claims_waiting);
+        self.gauges.claims_with_problems.set(state.claims_with_problems);
+        self.gauges.volumes_released.set(state.volumes_released);
         result
     }
 
@@ -94,7 +115,10 @@ impl Controller {
 
     async fn reconcile(self: Arc<Self>, work: Work) -> api::Result<()> {
         match &work {
-            Work::Claim(key) => self.advance(work.clone(), |planner| planner.plan_claim(key)).await,
+            Work::Claim(key) => {
+                self.count_grant(key);
+                self.advance(work.clone(), |planner| planner.plan_claim(key)).await
+            }
             Work::Volume(name) => self.advance(work.clone(), |planner| planner.plan_volume(name)).await,
             Work::Announce(key) => {
                 // A standby leaves it to the leader, and does not catch up on it later.
@@ -110,18 +134,50 @@ impl Controller {
                 let problem = policy.grant.as_ref().err().map(|cause| format!("Grants nothing: {cause}"));
                 policy.reported.show(&self.cluster.api, problem.as_deref(), json!({})).await
             }
-            Work::Protection => {
-                let open =
-                    self.limits.policy == PolicyMode::Auto && self.with(|state| state.policies.iter().next().is_none());
-                if open && !self.unprotected.load(Ordering::Relaxed) {
-                    tracing::warn!(
-                        "no NfsExportPolicy exists, so any tenant may claim any export that the nodes can reach: \
-                         write a policy and set --policy=require"
+            Work::Class(name) => {
+                let Some(class) = self.with(|state| state.classes.get(name).cloned()) else { return Ok(()) };
+                if let Some(problem) = class.problem() {
+                    self.cluster.api.lead()?;
+                    self.cluster.events.publish_lasting(
+                        class.target.clone(),
+                        Reason::InvalidClass.because(problem),
+                        "",
                     );
                 }
-                self.unprotected.store(open, Ordering::Relaxed);
                 Ok(())
             }
+            Work::Configuration => {
+                self.review_configuration();
+                Ok(())
+            }
+            Work::Moves => self.advance_moves().await,
+        }
+    }
+
+    fn count_grant(&self, claim: &Key) {
+        let mut withdrawn = lock(&self.withdrawn);
+        if self.plan(|planner| planner.has_lost_grant(claim)) {
+            withdrawn.insert(claim.clone());
+        } else {
+            withdrawn.remove(claim);
+        }
+        self.gauges.claims_grant_withdrawn.set(count(withdrawn.len()));
+    }
+
+    fn review_configuration(&self) {
+        let state = lock(&self.state);
+        let policies = state.policies.iter().filter(|(_, policy)| policy.grant.is_err()).count();
+        let classes = state.classes.iter().filter(|(_, class)| class.problem().is_some()).count();
+        self.gauges.export_settings_invalid.set(count(policies + classes + state.routes.refused.len()));
+
+        let has_no_policy = self.limits.policy == PolicyMode::Auto && state.policies.iter().next().is_none();
+        let was_open =
+            self.gauges.exports_unprotected.set((has_no_policy || self.limits.policy == PolicyMode::Audit).into());
+        if has_no_policy && was_open == 0 {
+            tracing::warn!(
+                "no NfsExportPolicy exists, so any tenant may claim any export that the nodes can reach: \
+                 write a policy and set --policy=require"
+            );
         }
     }
 }

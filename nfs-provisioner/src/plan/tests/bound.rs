@@ -1,7 +1,7 @@
 use super::*;
 
 /// The PV that a claim with these annotations gets, once it is bound.
-fn made_for(annotations: &str, policies: &[Value]) -> Value {
+pub fn made_for(annotations: &str, policies: &[Value]) -> Value {
     let plan = Scene::new(&[&[claim(annotations)], policies].concat()).claim();
     volume("").with(plan.body()).with(json!({"metadata": {"name": "pv"}, "status": {"phase": "Bound"}}))
 }
@@ -142,4 +142,26 @@ fn growth_goes_to_the_pv_first_and_then_to_the_claims_status() {
     let grown = made_for("", &[]).with(plan.body());
     assert_eq!(grown["spec"]["capacity"]["storage"], "2Gi");
     assert_eq!(Scene::new(&[larger, grown]).claim().body()["status"]["capacity"]["storage"], "2Gi");
+}
+
+#[test]
+fn options_that_an_earlier_release_could_not_read_are_no_edit() {
+    let asked = r#"["defaults","hard"]"#;
+    let applied = json!({"claim": "new", "mountOptions": format!("!{}", text::digest(&[asked]))});
+    let before =
+        made_for("", &[]).noted(&format!("applied={applied}")).with(json!({"spec": {"mountOptions": ["soft"]}}));
+    let claim = bound_to(claim(&format!("mount-options={asked}")), "pv");
+    assert_eq!(settle(claim, before.clone(), &[]), (before, String::new()));
+}
+
+#[test]
+fn a_withdrawn_grant_is_told_once_and_taken_back_when_it_returns() {
+    let (claim, volume) = (bound_to(claim(""), "pv"), made_for("", &[]));
+    let scene = Scene::new(&[claim.clone(), volume.clone(), policy("p", json!({"readOnly": true}), &[])]).requiring();
+    scene.claim().says("tell GrantWithdrawn", "The volume stays bound");
+    let told = claim.with(scene.claim().body());
+    let scene = Scene::new(&[told.clone(), volume.clone()]).requiring();
+    assert_eq!((&*scene.claim().summary(), scene.planner().has_lost_grant("a/data")), ("nothing", true));
+    let scene = Scene::new(&[told, volume, policy("p", json!({}), &[])]).requiring();
+    assert_eq!((&*scene.claim().summary(), scene.planner().has_lost_grant("a/data")), ("tell", false));
 }

@@ -1,6 +1,9 @@
 //! The decisions as tables. Objects are JSON, changed by merge patches.
 
 mod bound;
+mod classes;
+mod mistakes;
+mod moves;
 mod new_claims;
 mod released;
 
@@ -11,7 +14,7 @@ use common::cluster::{
 use serde_json::{Value, json};
 
 use super::*;
-use crate::model::policy::ExportPolicy;
+use crate::model::{class::Class, copy::VolumeCopy, export_move::ExportMove, pod::Pod, policy::ExportPolicy};
 
 const NOW: i64 = 1_800_000_000;
 
@@ -103,10 +106,19 @@ impl Scene {
                 "Namespace" => state.see_namespace(listed(object, Namespace::trim)),
                 "PersistentVolume" => state.see_volume(listed(object, Volume::trim)),
                 "PersistentVolumeClaim" => state.see_claim(listed(object, Claim::trim)),
+                "StorageClass" => state.see_class(listed(object, Class::trim)),
+                "NfsExportMove" => state.see_move(listed(object, |object| Ok(Some(ExportMove::new(object))))),
+                "NfsVolumeCopy" => state.see_copy(listed(object, VolumeCopy::trim)),
+                "Pod" => state.see_pod(listed(object, Pod::trim)),
                 _ => state.see_policy(listed(object, |object| Ok(Some(ExportPolicy::new(object))))),
             }
         }
         Self { state, limits: Limits { policy: PolicyMode::Auto, max_released_per_namespace: 2 } }
+    }
+
+    fn requiring(mut self) -> Self {
+        self.limits.policy = PolicyMode::Require;
+        self
     }
 
     fn planner(&self) -> Planner<'_> {
@@ -135,6 +147,13 @@ impl Plan {
         };
         let notes = if self.claim_notes.is_empty() { &self.volume_notes } else { &self.claim_notes };
         [write].into_iter().chain(notes.iter().map(|note| note.reason)).collect::<Vec<_>>().join(" ")
+    }
+
+    #[track_caller]
+    fn says(&self, summary: &str, words: &str) {
+        let mut notes = self.claim_notes.iter().chain(&self.volume_notes);
+        assert_eq!(self.summary(), summary, "{self:?}");
+        assert!(words.is_empty() || notes.any(|note| note.message.contains(words)), "{words}: {self:?}");
     }
 
     fn body(&self) -> Value {

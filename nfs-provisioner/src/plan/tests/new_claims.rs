@@ -7,8 +7,10 @@ fn annotations_are_taken_as_people_type_them_or_refused_with_the_remedy() {
     for (annotations, expected, words) in [
         ("nfs-static-provision= YES ;reclaim-policy= retain;nfs-readonly=No;pv-name=", "create PVCreated", "nas:/e"),
         ("nfs-path=/{namespace}/{claim}/", "create PVCreated", "nas:/a/data."),
+        ("nfs-path=/My Share/共有", "create PVCreated", "nas:/My Share/共有."),
+        ("mount-options=vers=3.0,dir_mode=0777", "tell UnsafeValue", "\"dir_mode=0777\""),
         ("nfs-static-provision=false", "nothing", ""),
-        ("nfs-static-provision;nfs-path", "nothing", ""),
+        ("nfs-static-provision;nfs-path", "tell NoExportNamed", "provision, storage.kubesphere.io/nfs-path."),
         ("nfs-static-provision", "tell ParsePVFailed", "nfs-static-provision is missing"),
         ("nfs-static-provision=ture", "tell ParsePVFailed", "\"ture\" is not a boolean"),
         ("nfs-server", "tell ParsePVFailed", "nfs-server is missing"),
@@ -54,7 +56,7 @@ fn only_claims_that_nfs_can_serve_get_a_pv() {
 #[test]
 fn the_pv_holds_what_was_asked_and_nothing_else_of_the_claims() {
     let extras = json!({
-        "metadata": {"annotations": {"volume.beta.kubernetes.io/mount-options": "bind"}},
+        "metadata": {"annotations": {"example.com/note": "a"}},
         "spec": {"resources": {"requests": {"other": "1"}}},
     });
     let plan =
@@ -158,6 +160,13 @@ fn policies_decide_who_may_mount_what() {
             vec![grant(&["nosuid"]), policy("q", json!({}), &["nodev"])],
             Ok("nodev,hard,nosuid"),
         ),
+        (
+            Auto,
+            "mount-options=defaults",
+            vec![grant(&["remoteports=dns", "spread_reads"])],
+            Ok("remoteports=dns,spread_reads"),
+        ),
+        (Auto, "mount-options=spread_reads", vec![grant(&[])], Err("UnsafeValue")),
         (Auto, "mount-options=suid", vec![grant(&["nosuid"])], Err("MountOptionConflict")),
         (Audit, "mount-options=sec=sys", vec![grant(&["sec=krb5"])], Err("MountOptionConflict")),
         (Auto, "", vec![grant(&["hard"]), policy("q", json!({}), &["soft"])], Err("MountOptionConflict")),

@@ -10,6 +10,7 @@ fn a_released_pv_goes_only_to_a_claim_that_is_entitled_and_fits() {
     let granted = |more: &str| {
         spec(volume("hand-over-to=a/data;namespace-uid=b-uid").noted(more), json!({"claimRef": {"namespace": "b"}}))
     };
+    let gold = || json!({"volumeAttributesClassName": "gold"});
     let hand_written = || volume("nfs-static-provision;reclaimable=Yes");
     let elsewhere = policy("p", json!({"server": "other"}), &[]);
     let holder = bound_to(plain(), "pv").with(json!({"metadata": {"namespace": "b", "uid": "old"}}));
@@ -36,7 +37,7 @@ fn a_released_pv_goes_only_to_a_claim_that_is_entitled_and_fits() {
         (vec![spec(claim(""), json!({"accessModes": ["ReadWriteMany"]})), volume("")], "tell ReclaimRefused"),
         (vec![claim(""), spec(volume(""), json!({"capacity": {"storage": "1G"}}))], "tell ReclaimRefused"),
         (vec![claim(""), volume("hand-over-to=b/data")], "tell ReclaimRefused"),
-        (vec![plain(), volume("")], "nothing"),
+        (vec![plain(), volume("")], "tell NoExportNamed"),
         // Hand-over.
         (vec![naming(plain()), granted("")], "patch PVHandedOver"),
         (vec![claim("pv-name=pv;nfs-server;nfs-path"), granted("")], "patch PVHandedOver"),
@@ -49,7 +50,10 @@ fn a_released_pv_goes_only_to_a_claim_that_is_entitled_and_fits() {
         // Hand-written PVs.
         (vec![plain(), hand_written(), elsewhere], "patch PVReclaimed"),
         (vec![plain(), hand_written().noted("namespace-uid"), namespace(100)], "patch PVReclaimed"),
-        (vec![plain(), hand_written().noted("namespace-uid"), namespace(30)], "nothing"),
+        (vec![plain(), hand_written().noted("namespace-uid"), namespace(30)], "tell NoExportNamed"),
+        (vec![spec(plain(), gold()), hand_written()], "tell ReclaimRefused"),
+        (vec![plain(), spec(hand_written(), gold())], "tell ReclaimRefused"),
+        (vec![spec(plain(), gold()), spec(hand_written(), gold())], "patch PVReclaimed"),
         (vec![spec(plain(), json!({"selector": {"matchLabels": {"a": "b"}}})), hand_written()], "tell ReclaimRefused"),
         (vec![spec(plain(), json!({"volumeMode": "Block"})), hand_written()], "tell ReclaimRefused"),
         (vec![naming(plain()), granted("nfs-static-provision;reclaimable=true")], "patch PVHandedOver"),
@@ -105,12 +109,12 @@ fn only_our_pvs_are_deleted_and_only_once_their_claim_is_gone() {
         (vec![deleting("").with(json!({"status": {"phase": "Bound"}}))], "nothing"),
         (vec![deleting("nfs-static-provision")], "nothing"),
         (vec![spec(deleting(""), json!({"nfs": null, "hostPath": {"path": "/"}}))], "nothing"),
-        (vec![deleting("reclaimable=true")], "nothing"),
+        (vec![deleting("reclaimable=true")], "nothing AnnotationIgnored"),
         (vec![volume("")], "nothing"),
         (vec![volume("retain-for=59s")], "delete PVDeleted"),
         (vec![volume("retain-for=60s")], "nothing"),
-        (vec![volume("retain-for=soon")], "nothing"),
-        (vec![volume("retain-for=1s;reclaimable=true")], "nothing"),
+        (vec![volume("retain-for=soon")], "nothing AnnotationIgnored"),
+        (vec![volume("retain-for=1s;reclaimable=true")], "nothing AnnotationIgnored"),
         (vec![volume(""), bound_to(owner(), "rival")], "delete PVDeleted"),
         (vec![left_over(), bound_to(owner(), "rival")], "delete PVDeleted"),
         (vec![left_over(), bound_to(claim(""), "rival")], "nothing"),

@@ -1,0 +1,136 @@
+//! A StorageClass of ours. With parameters, it offers one export to plain claims.
+
+use common::{
+    cluster::{
+        events::Note,
+        kind::{Kind, Target},
+        object::{Object, Trimmed},
+    },
+    values::{
+        labels::{Map, Selector},
+        text::{self, quote},
+    },
+};
+use serde::{Deserialize, de::IgnoredAny};
+
+use super::{
+    claim::Claim,
+    export::{Export, Path, Server},
+    names, options, request,
+    volume::ReclaimPolicy,
+};
+
+pub const STORAGE_CLASS: Kind = Kind::new("storage.k8s.io/v1", "StorageClass", "storageclasses");
+const PARAMETERS: [&str; 4] = ["server", "path", "readOnly", "namespaceSelector"];
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Fields {
+    provisioner: String,
+    parameters: Map,
+    mount_options: Vec<String>,
+    reclaim_policy: String,
+    volume_binding_mode: String,
+    allowed_topologies: Vec<IgnoredAny>,
+}
+
+pub struct Class {
+    pub target: Target,
+    /// `None` for `nfs-static`, whose claims name their exports themselves.
+    pub offer: Option<Result<Offer, String>>,
+    /// Whether it is `nfs-static` with settings that only a class with an export can have.
+    has_idle_settings: bool,
+}
+
+#[derive(PartialEq)]
+pub struct Offer {
+    pub server: Server,
+    /// With its placeholders.
+    pub path: String,
+    pub read_only: bool,
+    pub namespaces: Selector,
+    pub options: Vec<String>,
+    pub policy: ReclaimPolicy,
+    pub waits_for_consumer: bool,
+}
+
+impl Class {
+    pub fn trim(object: &Object) -> Trimmed<Self> {
+        let fields: Fields = object.fields()?;
+        if fields.provisioner != names::PROVISIONER {
+            return Ok(None);
+        }
+        let is_plain = object.name() == names::CLASS && fields.parameters.is_empty();
+        Ok(Some(Self {
+            target: object.target(STORAGE_CLASS),
+            offer: (!is_plain).then(|| Offer::new(&fields)),
+            has_idle_settings: is_plain && (!fields.mount_options.is_empty() || fields.reclaim_policy == "Retain"),
+        }))
+    }
+
+    /// What its administrator must be told.
+    pub fn problem(&self) -> Option<String> {
+        match &self.offer {
+            Some(Err(cause)) => Some(format!("It serves no claim until it is created again, corrected: {cause}")),
+            _ => self.has_idle_settings.then(|| {
+                "mountOptions and reclaimPolicy have no effect in a class without a server and a path. Use a policy's \
+                 addMountOptions, the claims' annotations, or a class for the export."
+                    .into()
+            }),
+        }
+    }
+}
+
+impl Offer {
+    /// A claim may ask for less than the class gives: read-only.
+    pub fn export_for(&self, claim: &Claim) -> Result<Export, Note> {
+        let source = || format!("The path of the StorageClass {}", claim.class);
+        Ok(Export {
+            server: self.server.clone(),
+            path: Path::fill(&self.path, &claim.placeholders()).map_err(|flaw| flaw.of(&source(), &self.path))?,
+            read_only: request::read_only(claim)? || self.read_only,
+        })
+    }
+
+    fn new(fields: &Fields) -> Result<Self, String> {
+        if let Some(unknown) = fields.parameters.keys().find(|name| !PARAMETERS.contains(&name.as_str())) {
+            return Err(format!("{} is no parameter. There are {}.", quote(unknown), PARAMETERS.join(", ")));
+        }
+        if !fields.allowed_topologies.is_empty() {
+            return Err("allowedTopologies is not supported. Remove it.".into());
+        }
+        let get = |name| fields.parameters.get(name).map(String::as_str);
+        let required = |name| get(name).ok_or_else(|| format!("parameters.{name} is missing."));
+        let wrong =
+            |name, advice: &str| format!("parameters.{name}: {} {advice}", quote(get(name).unwrap_or_default()));
+
+        let server = Server::parse(required("server")?).map_err(|flaw| {
+            wrong("server", &flaw.1.replace("nfs-path", "path").replace("mount-options", "mountOptions"))
+        })?;
+        let path = required("path")?;
+        Path::fill(path, &[("namespace", "a"), ("claim", "a"), ("ordinal", "0")])
+            .map_err(|flaw| wrong("path", &flaw.1))?;
+        let namespaces = Selector::parse(get("namespaceSelector").unwrap_or_default())
+            .map_err(|cause| wrong("namespaceSelector", &format!("is no selector: {cause}.")))?;
+        let options =
+            options::check_administrators(&fields.mount_options).map_err(|cause| format!("mountOptions {cause}"))?;
+        let has = |option| options.iter().any(|other| other == option);
+        let read_only = match get("readOnly").map(text::boolean) {
+            None => has("ro"),
+            Some(None) => return Err(wrong("readOnly", "is not a boolean. Write \"true\" or \"false\".")),
+            Some(Some(read_only)) if has(if read_only { "rw" } else { "ro" }) => {
+                return Err(wrong("readOnly", "contradicts mountOptions. Remove one."));
+            }
+            Some(Some(read_only)) => read_only,
+        };
+        Ok(Self {
+            server,
+            path: path.to_owned(),
+            read_only,
+            namespaces,
+            options,
+            policy: if fields.reclaim_policy == "Retain" { ReclaimPolicy::Retain } else { ReclaimPolicy::Delete },
+            waits_for_consumer: fields.volume_binding_mode == "WaitForFirstConsumer",
+        })
+    }
+}

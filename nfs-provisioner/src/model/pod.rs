@@ -1,0 +1,75 @@
+//! A pod that uses claims. Pods are watched only to tell which of them a move concerns.
+
+use common::{
+    cluster::{
+        kind::{self, Key, Kind},
+        object::{self, Object, Trimmed},
+    },
+    values::text,
+};
+use serde::{Deserialize, de::IgnoredAny};
+
+pub const POD: Kind = Kind::new("v1", "Pod", "pods");
+/// More than any real pod has. A tenant must not be able to fill our memory.
+const MOST_CLAIMS: usize = 256;
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    node_name: String,
+    volumes: Vec<Volume>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Volume {
+    name: String,
+    persistent_volume_claim: Option<ClaimName>,
+    ephemeral: Option<IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ClaimName {
+    claim_name: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Status {
+    phase: String,
+    conditions: Vec<Condition>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Condition {
+    r#type: String,
+    last_transition_time: Option<String>,
+}
+
+#[derive(PartialEq)]
+pub struct Pod {
+    pub claims: Box<[Key]>,
+    /// When it got its node, in seconds since 1970. It has mounted nothing before that.
+    pub scheduled: Option<i64>,
+}
+
+impl Pod {
+    pub fn trim(object: &Object) -> Trimmed<Self> {
+        let (spec, status): (Spec, Status) = (object.spec()?, object.status()?);
+        let key = object.key();
+        let claim = |volume: Volume| {
+            let ephemeral = volume.ephemeral.map(|_| format!("{}-{}", object.name(), volume.name));
+            let name = volume.persistent_volume_claim.map(|claim| claim.claim_name).or(ephemeral)?;
+            Some(format!("{}/{}", kind::split(&key).0?, text::name(&name)).into())
+        };
+        let claims: Box<[Key]> = spec.volumes.into_iter().filter_map(claim).take(MOST_CLAIMS).collect();
+        if claims.is_empty() || ["Succeeded", "Failed"].contains(&status.phase.as_str()) {
+            return Ok(None);
+        }
+        let condition = status.conditions.iter().find(|condition| condition.r#type == "PodScheduled");
+        let time = condition.and_then(|condition| object::seconds(condition.last_transition_time.as_ref()?));
+        Ok(Some(Self { claims, scheduled: (!spec.node_name.is_empty()).then(|| time.unwrap_or(object.created())) }))
+    }
+}

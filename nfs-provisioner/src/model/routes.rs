@@ -1,0 +1,93 @@
+//! All moves taken together: which of them count, and where they lead an export.
+
+use std::{collections::BTreeMap, iter::successors};
+
+use common::cluster::kind::Key;
+
+use super::{
+    export::Export,
+    export_move::{ExportMove, Route},
+};
+
+/// The reason and the message of a move's condition.
+pub type Objection = (&'static str, String);
+
+#[derive(Default, PartialEq)]
+pub struct Routes {
+    /// The enabled moves that were not refused. No two overlap and they form no circle, so an export has one way
+    /// forward and one way back, and both end.
+    pub in_force: Vec<(Key, Route)>,
+    pub refused: BTreeMap<Key, Objection>,
+}
+
+impl Routes {
+    /// Of two moves that clash, the one that is at work stays. A mistake in a new one must not send claims back to
+    /// a server that is gone.
+    pub fn new<'a>(moves: impl Iterator<Item = &'a ExportMove>) -> Self {
+        let mut moves: Vec<_> = moves.collect();
+        moves.sort_by_key(|one| (!one.enabled, !one.is_established(), one.created, &one.reported.target.key));
+        let (mut routes, mut accepted) = (Self::default(), Vec::new());
+        for one in moves {
+            let name = one.reported.target.key.clone();
+            let route = one.route.clone().map_err(|cause| ("Invalid", cause));
+            match route.and_then(|route| clash(&route, &accepted).map_or(Ok(route), Err)) {
+                Err(objection) => drop(routes.refused.insert(name, objection)),
+                Ok(route) => {
+                    routes.in_force.extend(one.enabled.then(|| (name.clone(), route.clone())));
+                    accepted.push((name, route));
+                }
+            }
+        }
+        routes
+    }
+
+    /// The move that takes this export, and where to.
+    pub fn next(&self, export: &Export) -> Option<(&Key, Export)> {
+        self.in_force.iter().find_map(|(name, route)| Some((name, route.from.carry(export, &route.to)?)))
+    }
+
+    /// Where the export is after all moves.
+    pub fn destination(&self, export: &Export) -> Export {
+        let mut export = export.clone();
+        while let Some((_, next)) = self.next(&export) {
+            export = next;
+        }
+        export
+    }
+
+    /// Every name that leads to the same data as `export`, the newest first.
+    pub fn names(&self, export: &Export) -> impl Iterator<Item = Export> + use<'_> {
+        let earlier = |export: &Export| self.in_force.iter().find_map(|(_, route)| route.to.carry(export, &route.from));
+        successors(Some(self.destination(export)), earlier)
+    }
+}
+
+fn clash(new: &Route, accepted: &[(Key, Route)]) -> Option<Objection> {
+    if new.to.overlaps(&new.from) {
+        return Some(("Circle", "from and to overlap, so PVs would move without end. Choose another folder.".into()));
+    }
+    for (name, other) in accepted {
+        for (side, overlaps) in [("from", new.from.overlaps(&other.from)), ("to", new.to.overlaps(&other.to))] {
+            if overlaps {
+                return Some((
+                    "Overlap",
+                    format!("spec.{side} overlaps that of the move {name}. Narrow or delete one."),
+                ));
+            }
+        }
+    }
+    // Follows the other moves from where this one ends, each of them once.
+    let (mut ends, mut unvisited) = (vec![&new.to], accepted.iter().collect::<Vec<_>>());
+    while let Some(end) = ends.pop() {
+        for (name, other) in unvisited.extract_if(.., |(_, other)| other.from.overlaps(end)) {
+            if other.to.overlaps(&new.from) {
+                return Some((
+                    "Circle",
+                    format!("The move {name} leads back to spec.from. To go back, delete it first."),
+                ));
+            }
+            ends.push(&other.to);
+        }
+    }
+    None
+}

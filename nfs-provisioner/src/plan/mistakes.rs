@@ -1,0 +1,83 @@
+//! Mistakes that would otherwise pass in silence, because they are in something that we do not read.
+
+use common::{cluster::events::Note, values::text::quote};
+
+use super::{ClaimPlanner, ManagedVolume};
+use crate::model::{
+    claim::Phase,
+    names::{BETA_MOUNT_OPTIONS, CLASS, ENABLED, HAND_OVER, MOUNT_OPTIONS, PATH, RECLAIMABLE, RETAIN_FOR, SERVER},
+    problem::Reason::{Misspelt, NoExport, Unsupported},
+    request, spelling,
+    volume::{self, ReclaimPolicy},
+};
+
+impl ClaimPlanner<'_> {
+    /// What the claim asks for and would not get.
+    pub(super) fn mistakes(self) -> Vec<Note> {
+        let Some(unusual) = &self.claim.unusual else { return Vec::new() };
+        let misspelt = unusual.misspelt.as_deref().and_then(|key| {
+            let meant = spelling::meant(key)?;
+            Some(Misspelt.because(format!("The annotation {} has no effect. Write {meant}, or remove it.", quote(key))))
+        });
+        let source = unusual.has_data_source.then(|| {
+            Unsupported.because(
+                "dataSource and dataSourceRef are not supported: no data is ever copied into an export. \
+                 Create the claim again without them.",
+            )
+        });
+        let options = unusual.has_beta_options.then(|| {
+            let remedy = if self.is_served_by_class() { "Remove it".into() } else { format!("Use {MOUNT_OPTIONS}") };
+            Unsupported.because(format!("{BETA_MOUNT_OPTIONS} has no effect on a claim. {remedy}."))
+        });
+        [misspelt, source, options].into_iter().flatten().collect()
+    }
+
+    /// Refuses a new claim. One that was bound before gets its PV back, and then the Warning alone.
+    pub(super) fn check_mistakes(self) -> Result<(), Note> {
+        self.mistakes().into_iter().next().filter(|_| self.claim.phase == Phase::Waiting).map_or(Ok(()), Err)
+    }
+
+    /// For a claim that has no PV and asks for none. In our own class, nobody else will give it one.
+    pub(super) fn lacks_export(self) -> Option<Note> {
+        let claim = self.claim;
+        // Kubernetes binds a PV that is reserved for the claim's name.
+        let by_name = |volume: &volume::Volume| volume.owner.as_ref().is_some_and(|owner| owner.uid.is_empty());
+        let is_reserved = self.planner.state.volumes_of(&claim.key).any(by_name);
+        if &*claim.class != CLASS || claim.annotation(ENABLED).is_some() || is_reserved {
+            return None;
+        }
+        let missing: Vec<_> = [ENABLED, SERVER, PATH].into_iter().filter(|name| claim.value(name).is_none()).collect();
+        Some(self.check_mistakes().err().unwrap_or_else(|| {
+            NoExport.because(format!(
+                "The class {CLASS} has no export of its own, and this claim lacks the annotations {}. Add them, or \
+                 create the claim again with a class that names an export.",
+                missing.join(", ")
+            ))
+        }))
+    }
+}
+
+impl ManagedVolume<'_> {
+    /// The annotations that an administrator has set on the PV to no effect.
+    pub(super) fn idle_annotations(self) -> Vec<Note> {
+        let Self { volume, managed } = self;
+        let expiry = managed.retain_for.as_deref().and_then(|value| match request::duration(value) {
+            None => Some("is not a duration. Write one such as 7d, 12h or 30s"),
+            Some(_) if managed.reclaimable => Some("never deletes a reclaimable PV. Remove it"),
+            Some(_) if volume.phase == volume::Phase::Released && managed.since.is_none() => {
+                Some("cannot count, as the PV does not show when it was released. Delete the PV by hand")
+            }
+            Some(_) => None,
+        });
+        let heir = managed.hand_over.as_deref().filter(|heir| !request::names_claim(heir));
+        let is_not_kept = managed.reclaimable && volume.policy != ReclaimPolicy::Retain;
+        let idle = [
+            (RETAIN_FOR, expiry),
+            (HAND_OVER, heir.map(|_| "does not name a claim. Write NAMESPACE/CLAIM")),
+            (RECLAIMABLE, is_not_kept.then_some("needs a PV that outlives its claim. Set the reclaim policy Retain")),
+        ];
+        idle.into_iter()
+            .filter_map(|(name, why)| Some(Note::warning("AnnotationIgnored", format!("{name} {}.", why?))))
+            .collect()
+    }
+}
