@@ -19,6 +19,8 @@ pub const LEASE: Kind = Kind::new("coordination.k8s.io/v1", "Lease", "leases");
 pub const CONFIGURATION: Kind =
     Kind::new("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", "mutatingwebhookconfigurations");
 pub const POLICY: Kind = Kind::new("pvkit.dev/v1alpha1", "NfsExportPolicy", "nfsexportpolicies");
+pub const MOVE: Kind = Kind::new("pvkit.dev/v1alpha1", "NfsExportMove", "nfsexportmoves");
+pub const COPY: Kind = Kind::new("pvkit.dev/v1alpha1", "NfsVolumeCopy", "nfsvolumecopies");
 pub const RECORD: Kind = Kind::new("pvkit.dev/v1alpha1", "VolumeLabelRecord", "volumelabelrecords");
 pub const RULE: Kind = Kind::new("pvkit.dev/v1alpha1", "VolumeLabelRule", "volumelabelrules");
 pub const INITIALIZER: Kind = Kind::new("storage.kubesphere.io/v1alpha1", "Initializer", "initializers");
@@ -69,6 +71,20 @@ pub fn nfs_claim(key: &str, more: &[(&str, &str)]) -> Value {
     let usual = [("nfs-static-provision", "true"), ("nfs-server", "nas.example.com"), ("nfs-path", &path)];
     let annotations: Value = usual.iter().chain(more).map(|(name, value)| (annotation(name), *value)).collect();
     claim(key, "nfs-static").with(json!({"metadata": {"annotations": annotations}}))
+}
+
+/// An enabled move. Each side is a server and a path prefix.
+pub fn export_move(name: &str, from: (&str, &str), to: (&str, &str)) -> Value {
+    let [from, to] = [from, to].map(|(server, prefix)| json!({"server": server, "pathPrefix": prefix}));
+    object(MOVE, name, json!({"from": from, "to": to, "enabled": true}))
+}
+
+/// All that a move must keep of a PV.
+pub fn kept_by_a_move(volume: &Value) -> Value {
+    let Value::Object(metadata) = &volume["metadata"] else { return Value::Null };
+    let kept = ["name", "labels", "annotations", "ownerReferences"].map(|field| (field, metadata.get(field).cloned()));
+    json!({"metadata": Value::from_iter(kept), "spec": volume["spec"]})
+        .with(json!({"metadata": {"annotations": {"pvkit.dev/moved": null}}, "spec": {"nfs": {"server": null, "path": null}}}))
 }
 
 /// A PV as an administrator writes it.
@@ -125,6 +141,16 @@ impl Client {
             text(&claim["metadata"]["annotations"][annotation("problem")]).contains(&line)
         });
         line
+    }
+
+    /// Waits until the move's status is about its present spec and shows this phase, and returns the status.
+    #[track_caller]
+    pub fn move_in_phase(&self, name: &str, phase: &str) -> Value {
+        let shows = |found: &Value| {
+            let status = &found["status"];
+            status["phase"] == phase && status["conditions"][0]["observedGeneration"] == found["metadata"]["generation"]
+        };
+        self.wait(MOVE, name, &format!("be {phase}"), shows)["status"].take()
     }
 
     /// The API server learns of a new certificate, and the webhook of a new rule, a moment after the write.

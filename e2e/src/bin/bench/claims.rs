@@ -5,18 +5,27 @@ use std::{thread::sleep, time::Instant};
 use e2e::{
     NFS, RUNTIME,
     client::Client,
-    objects::{CLAIM, With, claim, nfs_claim, nfs_volume},
+    objects::{CLAIM, With, claim, example, nfs_claim, nfs_volume},
 };
 use serde_json::json;
 
 use crate::measure::{self, Arrivals, PAUSE, at_once, create, median, milliseconds, ratio};
 
-async fn ask(client: &Client, number: u32, by_hand: bool) {
+#[derive(Clone, Copy, PartialEq)]
+enum Way {
+    ByHand,
+    Annotated,
+    ByClass,
+}
+
+async fn ask(client: &Client, number: u32, way: Way) {
     let (name, key) = (format!("c{number}"), format!("default/c{number}"));
-    if by_hand {
+    if way == Way::ByHand {
         let claim = create(client, &claim(&key, "nfs-static")).await;
         let reserved = json!({"namespace": "default", "name": name, "uid": claim["metadata"]["uid"]});
         create(client, &nfs_volume(&name, "nfs-static").with(json!({"spec": {"claimRef": reserved}}))).await;
+    } else if way == Way::ByClass {
+        create(client, &claim(&key, "team-share")).await;
     } else {
         create(client, &nfs_claim(&key, &[])).await;
     }
@@ -28,29 +37,30 @@ fn bound(client: &Client) -> Arrivals {
 
 pub fn run() {
     let cluster = measure::cluster(NFS, &[]);
-    let (arrivals, mut times) = (bound(&cluster), [Vec::new(), Vec::new()]);
-    // Short rounds in turn, so that both sides meet the same number of PVs and the same noise.
-    for round in 0..20 {
-        let by_hand = round % 2 == 0;
-        let _service = (!by_hand).then(|| cluster.run(NFS, &[]));
+    cluster.create(&example("nfs-class").with(json!({"parameters": {"path": "/{claim}", "namespaceSelector": null}})));
+    let (arrivals, mut times) = (bound(&cluster), [Vec::new(), Vec::new(), Vec::new()]);
+    // Short rounds in turn, so that all sides meet the same number of PVs and the same noise.
+    for (round, way) in (0..30).zip([Way::ByHand, Way::Annotated, Way::ByClass].into_iter().cycle()) {
+        let _service = (way != Way::ByHand).then(|| cluster.run(NFS, &[]));
         for number in round * 20..(round + 1) * 20 {
             sleep(PAUSE);
             let start = Instant::now();
-            RUNTIME.block_on(ask(&cluster, number, by_hand));
-            times[usize::from(!by_hand)].push(milliseconds(arrivals.after(1) - start));
+            RUNTIME.block_on(ask(&cluster, number, way));
+            times[way as usize].push(milliseconds(arrivals.after(1) - start));
         }
     }
     drop((arrivals, cluster));
-    let [baseline, ours] = times.map(median);
+    let [baseline, ours, by_class] = times.map(median);
     ratio("Claim to Bound, one at a time", "ms", baseline, ours, 1.3);
+    ratio("Claim of a class to Bound, one at a time", "ms", baseline, by_class, 1.3);
 
-    let burst = |by_hand: bool| {
+    let burst = |way: Way| {
         let cluster = measure::cluster(NFS, &[]);
-        let _service = (!by_hand).then(|| cluster.run(NFS, &[]));
+        let _service = (way != Way::ByHand).then(|| cluster.run(NFS, &[]));
         let (arrivals, start) = (bound(&cluster), Instant::now());
-        at_once(0..1000, async |number| ask(&cluster, number, by_hand).await);
+        at_once(0..1000, async |number| ask(&cluster, number, way).await);
         (arrivals.after(1000) - start).as_secs_f64()
     };
-    let (baseline, ours) = (0..3).map(|_| (burst(true), burst(false))).unzip();
+    let (baseline, ours) = (0..3).map(|_| (burst(Way::ByHand), burst(Way::Annotated))).unzip();
     ratio("Claim to Bound, 1,000 at once", "s", median(baseline), median(ours), 1.5);
 }

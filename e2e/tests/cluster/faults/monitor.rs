@@ -10,7 +10,7 @@ use e2e::{
     WEBHOOK,
     client::{key, name, text},
     cluster::Cluster,
-    objects::{CLAIM, CONFIGURATION, NODE, RECORD, RULE, SECRET, VOLUME},
+    objects::{CLAIM, CONFIGURATION, COPY, MOVE, NODE, RECORD, RULE, SECRET, VOLUME, kept_by_a_move},
     until,
 };
 use serde_json::{Value, json};
@@ -96,6 +96,13 @@ impl Monitor {
         let volumes: Vec<_> = history.last.values().filter(|object| object["spec"]["capacity"].is_object()).collect();
         let gone: Vec<_> = volumes.iter().filter(|volume| !present.contains(&uid(volume))).collect();
         for volume in &gone {
+            // A move deletes the PV of a live claim, but leaves one that is the same in all but its export.
+            let is_successor = |other: &&&Value| {
+                other["spec"]["nfs"] != volume["spec"]["nfs"] && kept_by_a_move(other) == kept_by_a_move(volume)
+            };
+            if volumes.iter().filter(is_successor).any(|other| present.contains(&uid(other))) {
+                continue;
+            }
             let claim = text(&volume["spec"]["claimRef"]["uid"]);
             let outlived = history
                 .deleted
@@ -132,6 +139,8 @@ pub fn state(cluster: &Cluster) -> Value {
     json!({
         "volumes": volumes,
         "claims": all(CLAIM, &|claim| json!([key(claim), claim["status"]["phase"], claim["metadata"]["annotations"]["pvkit.dev/problem"]])),
+        "moves": all(MOVE, &|one| json!([one["status"]["phase"], one["status"]["moved"], one["status"]["conditions"][0]["reason"]])),
+        "copies": all(COPY, &|copy| json!(name(copy))),
         "records": all(RECORD, &|record| json!([record["spec"], record["status"]["state"], record["status"]["volume"]])),
         "rules": all(RULE, &|rule| json!([name(rule), rule["status"]["matchedVolumes"]])),
         "certificate": [json!(keys(&secret["data"])), json!(hooks[0]["clientConfig"]["caBundle"] == secret["data"]["ca.crt"])],
@@ -140,7 +149,7 @@ pub fn state(cluster: &Cluster) -> Value {
 
 /// Leaves only the monitor's two marks.
 pub fn clear(cluster: &Cluster) {
-    for kind in [CLAIM, VOLUME, RECORD, RULE, NODE] {
+    for kind in [MOVE, COPY, CLAIM, VOLUME, RECORD, RULE, NODE] {
         for object in cluster.list(kind, "", "").iter().filter(|object| name(object) != "mark") {
             cluster.delete(kind, &key(object));
         }

@@ -1,9 +1,16 @@
 //! nfs-provisioner. Every claim is written by a tenant whose Role ends at its namespace.
 
 mod binding;
+mod classes;
 mod edits;
+mod mistakes;
+mod moves;
+// The path of its test must contain `node::`, by which `just e2e-node` finds it.
+#[path = "node_move.rs"]
+mod node;
 mod policies;
 mod released;
+mod replacing;
 mod takeover;
 
 use std::sync::LazyLock;

@@ -3,7 +3,7 @@
 use e2e::{
     NFS,
     client::{key, name},
-    objects::{CLAIM, VOLUME, With, annotation, claim, nfs_claim, nfs_volume},
+    objects::{CLAIM, MOVE, VOLUME, With, annotation, claim, export_move, nfs_claim, nfs_volume},
 };
 use serde_json::{Value, json};
 
@@ -25,6 +25,12 @@ pub const FLOWS: &[Flow] = &[
     Flow { name: "re-claim", play: reclaim, ..USUAL },
     Flow { name: "hand-over", play: hand_over, ..USUAL },
     Flow { name: "expiry", watches: &["persistentvolumes"], needs_guard: true, play: expiry, ..USUAL },
+    Flow {
+        name: "move",
+        watches: &["nfsvolumecopies", "persistentvolumes", "persistentvolumeclaims", "nfsexportmoves"],
+        play: move_exports,
+        ..USUAL
+    },
 ];
 
 const RETAIN: (&str, &str) = ("reclaim-policy", "Retain");
@@ -60,6 +66,7 @@ fn delete(run: &Run) {
         let live = run.create(
             &claim("a/data", "nfs-static").with(json!({"spec": {"resources": {"requests": {"storage": "9Gi"}}}})),
         );
+        run.step();
         let spec = json!({"persistentVolumeReclaimPolicy": "Delete", "claimRef": {"uid": live["metadata"]["uid"]}});
         run.patch(VOLUME, &volume, &json!({"spec": spec}));
     });
@@ -104,4 +111,22 @@ fn expiry(run: &Run) {
         run.create(&nfs_volume(&volumes[0].1, "other").with(json!({"spec": {"nfs": {"path": "/own"}}})));
         run.wait(VOLUME, &volumes[1].1, "expire", Value::is_null);
     });
+}
+
+/// A bound and a Released PV move, while a claim of another namespace waits for the name of one.
+fn move_exports(run: &Run) {
+    for volume in ["bound", "released"] {
+        bound(run, &nfs_claim(&format!("a/{volume}"), &[RETAIN, ("pv-name", volume), ("mount-options", "soft")]));
+        run.label(VOLUME, volume, &json!({"by": "hand"}));
+    }
+    release(run, "a/released", "released");
+    run.step();
+    run.create(&nfs_claim("b/rival", &[("pv-name", "released"), ("nfs-path", "/other")]));
+    let planned = export_move("move", ("nas.example.com", "/exports"), ("new.example.com", "/new"));
+    run.create(&planned.with(json!({"spec": {"enabled": false}})));
+    run.move_in_phase("move", "Preview");
+    run.replacing(|| drop(run.patch(MOVE, "move", &json!({"spec": {"enabled": true}}))));
+    run.move_in_phase("move", "Complete");
+    run.bound("a/bound");
+    run.wait_for_phase(VOLUME, "released", "Released");
 }

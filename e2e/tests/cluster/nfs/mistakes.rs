@@ -1,0 +1,42 @@
+use e2e::{
+    client::{name, text},
+    objects::{CLAIM, VOLUME, With, annotation, claim, nfs_claim},
+};
+use serde_json::json;
+
+use super::{shared, volumes_of};
+
+#[test]
+fn what_a_claim_asks_for_in_vain_is_refused_or_warned_of() {
+    let (cluster, tenant) = (shared(), shared().tenant("vain"));
+    let source = json!({"kind": "PersistentVolumeClaim", "name": "other"});
+    let beta = json!({"metadata": {"annotations": {"volume.beta.kubernetes.io/mount-options": "ro"}}});
+    for (claim, reason, words) in [
+        (nfs_claim("vain/near", &[("nfs-read-only", "true")]), "UnknownAnnotation", "nfs-readonly"),
+        (claim("vain/bare", "nfs-static"), "NoExportNamed", "nfs-server"),
+        (nfs_claim("vain/clone", &[]).with(json!({"spec": {"dataSource": source}})), "UnsupportedClaim", "dataSource"),
+        (
+            nfs_claim("vain/ref", &[]).with(json!({"spec": {"dataSourceRef": source}})),
+            "UnsupportedClaim",
+            "dataSourceRef",
+        ),
+        (nfs_claim("vain/beta", &[]).with(beta), "UnsupportedClaim", "storage.kubesphere.io/mount-options"),
+    ] {
+        assert!(tenant.refusal(&tenant.create(&claim), reason).contains(words), "{claim}");
+    }
+    assert_eq!(volumes_of(cluster, "vain").len(), 0);
+
+    let fstab = nfs_claim(
+        "vain/fstab",
+        &[("mount-options", "defaults,auto,nouser,nofail,hard"), ("nfs-path", "/My Share/共有")],
+    );
+    tenant.create(&fstab.with(json!({"spec": {"selector": {"matchLabels": {"a": "b"}}}})));
+    let volume = cluster.bound("vain/fstab");
+    assert_eq!(volume["spec"]["mountOptions"], json!(["hard"]));
+    let late = tenant.annotate(CLAIM, "vain/fstab", &annotation("nfs-read-only"), "true");
+    assert!(tenant.refusal(&late, "UnknownAnnotation").contains("stays bound"));
+    assert_eq!(cluster.bound("vain/fstab"), volume);
+
+    cluster.annotate(VOLUME, name(&volume), &annotation("retain-for"), "a week");
+    assert!(text(&cluster.event(&volume, "AnnotationIgnored")["message"]).contains("not a duration"));
+}
