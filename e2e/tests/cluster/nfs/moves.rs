@@ -30,8 +30,14 @@ fn creating_volumes() -> Value {
     json!([{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["persistentvolumes"]}])
 }
 
+/// One after the other, since a PV that is half moved holds up every move in the cluster.
 #[test]
-fn a_pv_that_a_policy_refuses_stops_the_move_and_outlives_it() {
+fn a_pv_that_cannot_be_created_again_stops_the_move_and_outlives_it() {
+    stall_on_a_webhook_that_is_down();
+    stall_on_a_policy();
+}
+
+fn stall_on_a_policy() {
     let cluster = shared();
     // Kubernetes 1.29 has no admission policies by default.
     if cluster.call("GET", &format!("/apis/{ADMISSION}/validatingadmissionpolicies"), &Value::Null).is_err() {
@@ -45,8 +51,7 @@ fn a_pv_that_a_policy_refuses_stops_the_move_and_outlives_it() {
     stall("banned", binding, "not there");
 }
 
-#[test]
-fn a_webhook_that_is_down_stops_the_move_and_loses_no_pv() {
+fn stall_on_a_webhook_that_is_down() {
     let kind = Kind::new(ADMISSION, "ValidatingWebhookConfiguration", "validatingwebhookconfigurations");
     let hook = json!({
         "name": "down.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None", "rules": creating_volumes(),
@@ -58,7 +63,7 @@ fn a_webhook_that_is_down_stops_the_move_and_loses_no_pv() {
 }
 
 /// Moves two PVs to a server that the `obstacle` keeps PVs from. `case` names it, the move and the namespace.
-fn stall(case: &str, obstacle: Kind, cause: &str) {
+fn stall(case: &str, obstacle: Kind, words: &str) {
     let (cluster, tenant) = (shared(), shared().tenant(case));
     let [old, new] = ["old", "new"].map(|side| format!("{side}.{case}.test"));
     let [first, second] = ["1", "2"].map(|number| {
@@ -71,7 +76,7 @@ fn stall(case: &str, obstacle: Kind, cause: &str) {
 
     cluster.create(&export_move(case, (&old, "/"), (&new, "/")));
     let stalled = cluster.wait(MOVE, case, "stall", |found| found["status"]["conditions"][0]["reason"] == "Stalled");
-    assert!(text(&stalled["status"]["conditions"][0]["message"]).contains(cause), "{stalled}");
+    assert!(text(&stalled["status"]["conditions"][0]["message"]).contains(words), "{stalled}");
     tenant.event(&tenant.wait_for_phase(CLAIM, &format!("{case}/c1"), "Lost"), "MovePVFailed");
 
     cluster.delete(MOVE, case);
