@@ -4,7 +4,7 @@ use e2e::{
 };
 use serde_json::json;
 
-use super::{shared, volumes_of};
+use super::{WEBHOOKS, shared, volumes_of, webhook_that_is_down};
 
 #[test]
 fn what_a_claim_asks_for_in_vain_is_refused_or_warned_of() {
@@ -39,4 +39,20 @@ fn what_a_claim_asks_for_in_vain_is_refused_or_warned_of() {
 
     cluster.annotate(VOLUME, name(&volume), &annotation("retain-for"), "a week");
     assert!(text(&cluster.event(&volume, "AnnotationIgnored")["message"]).contains("not a duration"));
+}
+
+#[test]
+fn a_resize_that_cannot_be_finished_is_told() {
+    let (cluster, tenant) = (shared(), shared().tenant("stuck"));
+    let claim = tenant.create(&nfs_claim("stuck/data", &[]));
+    cluster.bound("stuck/data");
+    let rules = json!([{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["persistentvolumeclaims/status"]}]);
+    cluster.create(&webhook_that_is_down("stuck", &rules, "request.namespace == 'stuck'"));
+    let probe = format!("{}/status?dryRun=All", CLAIM.path("stuck/data"));
+    e2e::until("the webhook to count", || cluster.call("PATCH", &probe, &json!({})).err(), Option::is_some);
+
+    tenant.patch(CLAIM, "stuck/data", &json!({"spec": {"resources": {"requests": {"storage": "2Gi"}}}}));
+    assert!(text(&tenant.event(&claim, "UpdateClaimFailed")["message"]).contains("no-such-service"));
+    cluster.delete(WEBHOOKS, "stuck");
+    tenant.wait(CLAIM, "stuck/data", "grow", |claim| claim["status"]["capacity"]["storage"] == "2Gi");
 }

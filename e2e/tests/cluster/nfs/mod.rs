@@ -19,21 +19,38 @@ use e2e::{
     NFS,
     client::{Client, key, name},
     cluster::Cluster,
-    objects::{CLAIM, VOLUME, nfs_claim},
+    objects::{CLAIM, Kind, VOLUME, With, nfs_claim, object},
     service::Running,
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 
 const RETAIN: (&str, &str) = ("reclaim-policy", "Retain");
 
+const ADMISSION: &str = "admissionregistration.k8s.io/v1";
+const WEBHOOKS: Kind = Kind::new(ADMISSION, "ValidatingWebhookConfiguration", "validatingwebhookconfigurations");
+
+/// A webhook whose Service does not exist. It fails each write that meets the `rules` and the CEL `condition`.
+fn webhook_that_is_down(name: &str, rules: &Value, condition: &str) -> Value {
+    let hook = json!({
+        "name": "down.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None", "rules": rules,
+        "clientConfig": {"service": {"namespace": "default", "name": "no-such-service"}},
+        "matchConditions": [{"name": "only", "expression": condition}],
+    });
+    object(WEBHOOKS, name, Value::Null).with(json!({"spec": null, "webhooks": [hook]}))
+}
+
 /// For the tests that need no policy, no restart and no setting. Each takes namespaces of its own.
 fn shared() -> &'static Cluster {
+    &shared_with_service().0
+}
+
+fn shared_with_service() -> &'static (Cluster, Running) {
     static SHARED: LazyLock<(Cluster, Running)> = LazyLock::new(|| {
         let cluster = Cluster::with(NFS, &[]);
         let service = cluster.run(NFS, &[]);
         (cluster, service)
     });
-    &SHARED.0
+    &SHARED
 }
 
 /// Binds a claim, deletes it, and returns its Released PV.

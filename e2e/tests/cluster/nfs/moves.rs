@@ -5,7 +5,7 @@ use e2e::{
 };
 use serde_json::{Value, json};
 
-use super::{catch_up, shared};
+use super::{ADMISSION, WEBHOOKS, catch_up, shared, shared_with_service, webhook_that_is_down};
 
 #[test]
 fn moves_that_overlap_or_form_a_circle_are_refused() {
@@ -23,8 +23,6 @@ fn moves_that_overlap_or_form_a_circle_are_refused() {
     }
     cluster.move_in_phase("first", "Complete");
 }
-
-const ADMISSION: &str = "admissionregistration.k8s.io/v1";
 
 fn creating_volumes() -> Value {
     json!([{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["persistentvolumes"]}])
@@ -52,14 +50,9 @@ fn stall_on_a_policy() {
 }
 
 fn stall_on_a_webhook_that_is_down() {
-    let kind = Kind::new(ADMISSION, "ValidatingWebhookConfiguration", "validatingwebhookconfigurations");
-    let hook = json!({
-        "name": "down.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None", "rules": creating_volumes(),
-        "clientConfig": {"service": {"namespace": "default", "name": "no-such-service"}},
-        "matchConditions": [{"name": "server", "expression": "has(object.spec.nfs) && object.spec.nfs.server == 'new.down.test'"}],
-    });
-    shared().create(&object(kind, "down", Value::Null).with(json!({"spec": null, "webhooks": [hook]})));
-    stall("down", kind, "no-such-service");
+    let condition = "has(object.spec.nfs) && object.spec.nfs.server == 'new.down.test'";
+    shared().create(&webhook_that_is_down("down", &creating_volumes(), condition));
+    stall("down", WEBHOOKS, "no-such-service");
 }
 
 /// Moves two PVs to a server that the `obstacle` keeps PVs from. `case` names it, the move and the namespace.
@@ -78,6 +71,8 @@ fn stall(case: &str, obstacle: Kind, words: &str) {
     let stalled = cluster.wait(MOVE, case, "stall", |found| found["status"]["conditions"][0]["reason"] == "Stalled");
     assert!(text(&stalled["status"]["conditions"][0]["message"]).contains(words), "{stalled}");
     tenant.event(&tenant.wait_for_phase(CLAIM, &format!("{case}/c1"), "Lost"), "MovePVFailed");
+
+    assert!(shared_with_service().1.metric("pvkit_volumes_to_move") >= 1);
 
     cluster.delete(MOVE, case);
     let rival = tenant.create(&nfs_claim(&format!("{case}/rival"), &[("pv-name", name(&first))]));

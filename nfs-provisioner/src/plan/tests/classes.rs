@@ -92,6 +92,15 @@ fn a_released_pv_goes_to_its_old_claim_or_its_heir_with_the_options_of_today() {
 }
 
 #[test]
+fn settings_that_have_no_effect_on_the_plain_class_are_a_problem() {
+    let plain =
+        class().with(json!({"metadata": {"name": names::CLASS}, "parameters": null, "reclaimPolicy": "Delete"}));
+    let problem = |class| Scene::new(&[class]).state.classes.get(names::CLASS).unwrap().problem();
+    assert!(problem(plain.clone()).unwrap().contains("have no effect"));
+    assert_eq!(problem(plain.with(json!({"mountOptions": null}))), None);
+}
+
+#[test]
 fn claims_that_a_class_gives_one_folder_are_told_so() {
     let other = bound_to(of_class(plain()), "other").with(json!({"metadata": {"name": "other", "uid": "other"}}));
     for (path, summary) in [("/{namespace}", "create PVCreated ExportShared"), ("/{claim}", "create PVCreated")] {
