@@ -3,6 +3,7 @@
 
 pub mod client;
 pub mod cluster;
+pub mod guide;
 pub mod http;
 pub mod local;
 pub mod objects;

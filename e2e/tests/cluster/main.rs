@@ -6,6 +6,7 @@ mod alerts;
 mod certificates;
 mod chart;
 mod faults;
+mod guides;
 mod hostile;
 mod install;
 mod keeper;

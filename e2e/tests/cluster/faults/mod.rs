@@ -69,7 +69,7 @@ fn a_seeded_sample_of_faults_changes_no_end_state() {
 }
 
 #[test]
-#[ignore = "takes half an hour: `just faults`"]
+#[ignore = "takes an hour: `just faults`"]
 fn every_fault_at_every_write_changes_no_end_state() {
     let wanted = std::env::var("FLOW").unwrap_or_default();
     let flows: Vec<_> =

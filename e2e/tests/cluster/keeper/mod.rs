@@ -1,7 +1,6 @@
 //! pv-label-keeper, with the tests in the part of the local volume provisioner.
 
 mod admission;
-mod guide;
 mod moving;
 mod notices;
 mod owners;

@@ -4,12 +4,13 @@ use e2e::{
     KEEPER,
     client::name,
     cluster::Cluster,
+    guide::Guide,
     local::{labels, local_class, local_volume},
     objects::{POD, RECORD, VOLUME, With, claim, pod},
 };
 use serde_json::{Value, json};
 
-use super::{guide::Guide, shared};
+use super::shared;
 
 fn with_terms(disk: &Value, terms: &[Value]) -> Value {
     disk.clone().with(json!({"spec": {"nodeAffinity": {"required": {"nodeSelectorTerms": terms}}}}))

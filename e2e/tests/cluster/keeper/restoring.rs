@@ -2,12 +2,13 @@ use e2e::{
     KEEPER,
     client::{key, name},
     cluster::Cluster,
+    guide::Guide,
     local::{RESERVED_FOR, local_volume},
     objects::{INITIALIZER, Kind, POLICY, RECORD, RULE, VOLUME, With, example, object},
 };
 use serde_json::{Value, json};
 
-use super::{catch_up, guide::Guide, shared};
+use super::{catch_up, shared};
 
 /// The object as a backup tool creates it again.
 fn saved(object: &Value) -> Value {

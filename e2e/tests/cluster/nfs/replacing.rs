@@ -1,29 +1,13 @@
 //! The guide to replacing the NAS, by its own commands.
 
-use std::{fs, process::Command};
-
 use e2e::{
     client::{name, text},
-    cluster::Cluster,
+    guide::Guide,
     objects::{CLAIM, COPY, POD, VOLUME, With, kept_by_a_move, nfs_claim, nfs_volume, pod},
-    tools,
 };
 use serde_json::{Value, json};
 
 use super::{RETAIN, catch_up, release, shared};
-
-/// Runs the commands under one heading, and returns what they print.
-fn follow(cluster: &Cluster, heading: &str) -> String {
-    let guide = fs::read_to_string(tools::repository().join("docs/guides/replace-the-nas.md")).unwrap();
-    let section = guide.split("\n## ").find(|section| section.starts_with(heading)).unwrap();
-    let script: String = section.split("```sh\n").skip(1).map(|rest| rest.split_once("```").unwrap().0).collect();
-    assert!(script.starts_with("kubectl"), "{heading}");
-    let script = script.replace("--timeout=30m", "--timeout=1m");
-    let path = format!("{}:/usr/bin:/bin", tools::kubernetes("kubectl").parent().unwrap().display());
-    let mut shell = Command::new("bash");
-    shell.env_clear().env("PATH", path).env("KUBECONFIG", &cluster.kubeconfig).env("HOME", &cluster.sandbox.folder);
-    tools::output(shell.args(["-euc", &script]), "").unwrap()
-}
 
 fn on_old_nas(name: &str, path: &str) -> Value {
     nfs_claim(
@@ -54,7 +38,8 @@ fn the_guide_moves_every_pv_to_the_new_nas_and_back() {
     cluster.node("nas", &json!({}));
     tenant.create(&pod("nas/app", "data").with(json!({"spec": {"nodeName": "nas"}})));
 
-    let preview = follow(cluster, "1.");
+    let mut guide = Guide::open(cluster, "replace-the-nas");
+    let preview = guide.follow(cluster);
     for words in
         ["Preview", "new.example.com:/new/data", "nas/gone", "nas/app", "nas-own: it is not a PV of this service"]
     {
@@ -62,7 +47,7 @@ fn the_guide_moves_every_pv_to_the_new_nas_and_back() {
     }
     assert_eq!(cluster.get(VOLUME, name(&bound)), bound);
 
-    follow(cluster, "3.");
+    guide.follow(cluster);
     let moved = [cluster.bound("nas/data"), cluster.wait_for_phase(VOLUME, name(&released), "Released")];
     assert_eq!(moved.each_ref().map(location), ["new.example.com:/new/data", "new.example.com:/new/gone"]);
     assert_eq!(moved.each_ref().map(kept_by_a_move), [&bound, &released].map(kept_by_a_move));
@@ -70,7 +55,7 @@ fn the_guide_moves_every_pv_to_the_new_nas_and_back() {
     assert_eq!((cluster.get(VOLUME, name(&beside)), cluster.get(COPY, name(&bound))), (beside, Value::Null));
     tenant.event(&claim, "PVMoved");
 
-    assert!(follow(cluster, "4.").contains("nas/app"));
+    assert!(guide.follow(cluster).contains("nas/app"));
     let table = cluster.kubectl(&["get", "nfsexportmoves", "to-new-nas", "--no-headers"], "").unwrap();
     assert_eq!(table.split_whitespace().skip(3).collect::<Vec<_>>(), ["RestartPods", "2", "0", "1", "1"]);
     tenant.delete(POD, "nas/app");
@@ -87,10 +72,11 @@ fn the_guide_moves_every_pv_to_the_new_nas_and_back() {
         cluster.list(e2e::objects::EVENT, "nas/", "fieldSelector=type=Warning,source=nfs-pv-static-provisioner");
     assert!(warnings.iter().all(|event| name(event).starts_with("barrier")), "{warnings:#?}");
 
-    follow(cluster, "The way back");
+    guide.follow(cluster);
     for claim in ["data", "gone", "fresh"] {
         assert_eq!(location(&cluster.bound(&format!("nas/{claim}"))), format!("old.example.com:/old/{claim}"));
     }
     assert_eq!(kept_by_a_move(&cluster.bound("nas/data")), kept_by_a_move(&bound));
     assert_eq!(cluster.get(CLAIM, "nas/data")["metadata"]["uid"], claim["metadata"]["uid"]);
+    guide.finish();
 }

@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, env, fs, os::unix::fs::symlink, path::PathBuf, process::Command};
 
-use e2e::{cluster::Cluster, tools};
+use crate::{cluster::Cluster, tools};
 
 pub struct Guide {
     /// The `sh` blocks that have yet to run.
@@ -24,7 +24,8 @@ impl Guide {
     /// Runs the next block, and returns what it printed.
     #[track_caller]
     pub fn follow(&mut self, cluster: &Cluster) -> String {
-        let block = self.blocks.pop_front().expect("the guide has no more commands");
+        // A test that fails must not wait as long as a reader would.
+        let block = self.blocks.pop_front().expect("the guide has no more commands").replace("=30m", "=1m");
         let kubectl = tools::kubernetes("kubectl");
         let path = format!("{}:{}", kubectl.parent().unwrap().display(), env::var("PATH").unwrap());
         let mut shell = Command::new("bash");
