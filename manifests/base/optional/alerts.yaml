@@ -49,6 +49,27 @@ spec:
       annotations:
         summary: Annotated NFS claims are not bound.
         runbook_url: docs/troubleshooting.md#pvkitclaimswaiting
+    - alert: PvkitGrantWithdrawn
+      expr: max by (namespace) (pvkit_claims_grant_withdrawn) > 0
+      for: 15m
+      labels: {severity: warning}
+      annotations:
+        summary: Bound claims use an export that is no longer granted.
+        runbook_url: docs/troubleshooting.md#pvkitgrantwithdrawn
+    - alert: PvkitMoveUnfinished
+      expr: max by (namespace) (pvkit_volumes_to_move) > 0
+      for: 30m
+      labels: {severity: warning}
+      annotations:
+        summary: A move of NFS volumes does not finish.
+        runbook_url: docs/troubleshooting.md#pvkitmoveunfinished
+    - alert: PvkitExportSettingsInvalid
+      expr: max by (namespace) (pvkit_export_settings_invalid) > 0
+      for: 15m
+      labels: {severity: warning}
+      annotations:
+        summary: An NFS policy, class or move has a mistake.
+        runbook_url: docs/troubleshooting.md#pvkitexportsettingsinvalid
     - alert: PvkitPodsMissed
       expr: max by (namespace) (pvkit_pods_missed) > 0
       for: 5m

@@ -17,14 +17,16 @@ use common::cluster::{
 use serde_json::{Value, json};
 
 use super::Planner;
-use crate::model::{
-    copy::{self, COPY, VolumeCopy},
-    export::{Export, Path},
-    export_move::MOVE,
-    names,
-    volume::{Moved, Phase, Volume},
+use crate::{
+    model::{
+        copy::{self, COPY, VolumeCopy},
+        export::{Export, Path},
+        export_move::MOVE,
+        names,
+        volume::{Moved, Phase, Volume},
+    },
+    state::State,
 };
-use crate::state::State;
 
 #[derive(Debug, PartialEq)]
 pub enum Step {

@@ -16,8 +16,12 @@ rules:
 - {apiGroups: [""], resources: [persistentvolumeclaims/status], verbs: [patch]}
 - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
 - {apiGroups: [""], resources: [events], verbs: [create]}
-- {apiGroups: [pvkit.dev], resources: [nfsexportpolicies], verbs: [list, watch]}
-- {apiGroups: [pvkit.dev], resources: [nfsexportpolicies/status], verbs: [patch]}
+# To tell which pods a move concerns. They are not read until there is a move.
+- {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+- {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [get, list, watch]}
+- {apiGroups: [pvkit.dev], resources: [nfsexportpolicies, nfsexportmoves], verbs: [list, watch]}
+- {apiGroups: [pvkit.dev], resources: [nfsexportpolicies/status, nfsexportmoves/status], verbs: [patch]}
+- {apiGroups: [pvkit.dev], resources: [nfsvolumecopies], verbs: [get, list, watch, create, patch, delete]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -25,6 +25,9 @@ spec:
     - jsonPath: .spec.labels
       name: Labels
       type: string
+    - jsonPath: .spec.reservedFor
+      name: Reserved
+      type: string
     - jsonPath: .status.volume
       name: Volume
       type: string
@@ -53,7 +56,7 @@ spec:
                   type: string
                 type: object
               node:
-                description: The kubernetes.io/hostname value in the PV's node affinity.
+                description: The kubernetes.io/hostname value in the PV's node affinity. For a shared disk, a comma list of them.
                 pattern: ^[^/\s]+$
                 type: string
               path:
@@ -65,6 +68,10 @@ spec:
                 items:
                   type: string
                 type: array
+              reservedFor:
+                description: The claim that the disk is reserved for, as NAMESPACE/CLAIM.
+                nullable: true
+                type: string
             required:
             - node
             - path
@@ -88,6 +95,12 @@ spec:
                     type: string
                   uid:
                     type: string
+                  unsorted:
+                    description: The keys that release 0.1.0 recorded, which may be a provisioner's. If this is missing, all of them.
+                    items:
+                      type: string
+                    nullable: true
+                    type: array
                   version:
                     format: int64
                     minimum: 0.0

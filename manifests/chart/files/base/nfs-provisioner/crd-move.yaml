@@ -1,0 +1,161 @@
+# A copy of manifests/base/nfs-provisioner/crd-move.yaml, made by `just generate`.
+# Generated from the Rust types by `just generate`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
+  name: nfsexportmoves.pvkit.dev
+spec:
+  group: pvkit.dev
+  names:
+    kind: NfsExportMove
+    plural: nfsexportmoves
+    singular: nfsexportmove
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.from.server
+      name: From
+      type: string
+    - jsonPath: .spec.to.server
+      name: To
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.moved
+      name: Moved
+      type: integer
+    - jsonPath: .status.remaining
+      name: Remaining
+      type: integer
+    - jsonPath: .status.skipped
+      name: Skipped
+      type: integer
+    - jsonPath: .status.podCount
+      name: Pods
+      type: integer
+    - jsonPath: .status.conditions[0].message
+      name: Problem
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Points PVs, and claims that name the old export, at a new server or path. It copies no data.
+        properties:
+          spec:
+            description: Points PVs at a new server or path.
+            properties:
+              enabled:
+                description: Until this is true, nothing changes and the status shows what would.
+                type: boolean
+              from:
+                properties:
+                  pathPrefix:
+                    description: This folder and all below it.
+                    type: string
+                  server:
+                    description: A host name or an IP address. Names are compared, never resolved.
+                    type: string
+                required:
+                - pathPrefix
+                - server
+                type: object
+              to:
+                properties:
+                  pathPrefix:
+                    description: This folder and all below it.
+                    type: string
+                  server:
+                    description: A host name or an IP address. Names are compared, never resolved.
+                    type: string
+                required:
+                - pathPrefix
+                - server
+                type: object
+            required:
+            - from
+            - to
+            type: object
+          status:
+            description: Each list shows its first 100 entries.
+            nullable: true
+            properties:
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      type: integer
+                    reason:
+                      type: string
+                    status:
+                      type: string
+                    type:
+                      type: string
+                  type: object
+                type: array
+              moved:
+                description: How many PVs came to their present export by this move.
+                format: int64
+                minimum: 0.0
+                type: integer
+              phase:
+                enum:
+                - Preview
+                - Refused
+                - Moving
+                - RestartPods
+                - Complete
+                type: string
+              podCount:
+                format: int64
+                minimum: 0.0
+                type: integer
+              pods:
+                description: The pods that use the old export, as NAMESPACE/NAME. After the move, each needs a restart.
+                items:
+                  type: string
+                type: array
+              remaining:
+                description: How many PVs are still to move.
+                format: int64
+                minimum: 0.0
+                type: integer
+              skipped:
+                description: How many PVs under the old prefix cannot be moved.
+                format: int64
+                minimum: 0.0
+                type: integer
+              skippedVolumes:
+                description: Those PVs, each with the reason.
+                items:
+                  type: string
+                type: array
+              volumes:
+                description: Those that are still to move.
+                items:
+                  properties:
+                    claim:
+                      type: string
+                    name:
+                      type: string
+                    to:
+                      type: string
+                  type: object
+                type: array
+            type: object
+        required:
+        - spec
+        title: NfsExportMove
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
