@@ -149,6 +149,9 @@ pub struct Applied {
     /// The options that policies added, which no edit removes.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub policy_options: Vec<String>,
+    /// A class gave the options. No claim changes them, also while that class is being created again.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub by_class: bool,
 }
 
 /// Kept from a swap of the `claimRef` until the new claim is bound, so that the swap can be undone.

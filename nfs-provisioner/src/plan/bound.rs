@@ -150,7 +150,7 @@ impl ClaimPlanner<'_> {
 
     fn edit_options(self, terms: &mut Terms, source: &Source) -> Result<(), Note> {
         match self.asked_options() {
-            asked if asked == terms.applied.mount_options => {}
+            asked if asked == terms.applied.mount_options || terms.applied.by_class => {}
             None => terms.applied.mount_options = None,
             // The text is the same as when an earlier release could not read it, so this is no edit.
             Some(_) if self.refused_options() == terms.applied.mount_options => {}

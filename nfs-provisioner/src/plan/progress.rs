@@ -74,7 +74,10 @@ impl Planner<'_> {
                 && text::is_within(&text::clean_path(path), from.prefix.as_str());
             return is_under.then_some(Err("its path is not one that a claim could have"));
         };
-        let export = from.carry(&export, to)?;
+        let Some(export) = from.carry(&export, to) else {
+            let is_above = export.server == from.server && text::is_within(from.prefix.as_str(), export.path.as_str());
+            return is_above.then_some(Err("it mounts a folder above the prefix"));
+        };
         Some(self.obstacle(volume, &export).map_or_else(|| Ok(export.location()), Err))
     }
 }

@@ -13,6 +13,7 @@ use crate::model::{
     claim,
     export::Export,
     names::HAND_OVER,
+    options,
     problem::Reason::{ReclaimRefused, Unsafe},
     request,
     volume::{Owner, Phase, Previous, ReclaimPolicy},
@@ -132,7 +133,8 @@ impl<'a> ClaimPlanner<'a> {
         } else {
             request::policy(self.claim)?;
         }
-        terms.applied.policy_options = managed.applied().policy_options;
+        let before = managed.applied();
+        (terms.applied.policy_options, terms.applied.by_class) = (before.policy_options, before.by_class);
         let mut read_only = export.read_only || request::read_only(self.claim)?;
         if let Some(offer) = self.offer()? {
             self.check_overrides(offer)?;
@@ -141,7 +143,12 @@ impl<'a> ClaimPlanner<'a> {
             let earlier = std::mem::take(&mut terms.applied.policy_options);
             terms.options.retain(|option| !earlier.contains(option));
         }
-        self.apply_options(&mut terms, read_only, &self.admit(&export)?)?;
+        // A policy may have changed its mind, or the PV may have moved under another. The claim cannot undo either.
+        let granted = self.admit(&export)?;
+        let is_overruled = |option: &&String| options::add(&mut granted.clone(), option).is_err();
+        let overruled: Vec<_> = terms.applied.policy_options.iter().filter(is_overruled).collect();
+        terms.options.retain(|option| !overruled.contains(&option));
+        self.apply_options(&mut terms, read_only, &granted)?;
         self.apply_expiry(&mut terms)?;
         self.apply_hand_over(&mut terms)?;
         Ok(terms)

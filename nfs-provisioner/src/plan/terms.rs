@@ -89,7 +89,9 @@ impl ClaimPlanner<'_> {
     /// Sets the claim's options, if it has any, and adds those that the claim cannot do without.
     pub(super) fn apply_options(self, terms: &mut Terms, read_only: bool, granted: &[String]) -> Result<(), Note> {
         let was_read_only = terms.options.iter().flat_map(|element| element.split(',')).any(|option| option == "ro");
-        let mut options = self.own_options()?.unwrap_or_else(|| terms.options.clone());
+        terms.applied.by_class |= self.is_served_by_class();
+        let own = if terms.applied.by_class { None } else { self.own_options()? };
+        let mut options = own.unwrap_or_else(|| terms.options.clone());
         let mut demanded = granted.to_vec();
         for option in &terms.applied.policy_options {
             // Where a policy has changed its mind, today's option stands.
@@ -97,6 +99,8 @@ impl ClaimPlanner<'_> {
         }
         // kubelet ignores a PV's nfs.readOnly, so only this option makes it hold.
         let read_only = (read_only || was_read_only).then_some(("ro", "the volume is read-only"));
+        // A class's `rw` allows writing, and does not force it on a claim that only wants to read.
+        demanded.retain(|option| !(terms.applied.by_class && read_only.is_some() && option == "rw"));
         for (option, why) in read_only.into_iter().chain(demanded.iter().map(|o| (o.as_str(), "a policy demands it"))) {
             options::add(&mut options, option).map_err(|other| {
                 let advice = format!("contradicts {option}, which is needed because {why}. Set options without it.");

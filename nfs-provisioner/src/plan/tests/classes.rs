@@ -131,3 +131,14 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_classs_options_hold_while_it_is_gone_and_its_rw_lets_a_claim_only_read() {
+    let made = Scene::new(&[of_class(plain()), class()]).claim().body();
+    let bound = volume("").with(made).with(json!({"metadata": {"name": "pv"}, "status": {"phase": "Bound"}}));
+    Scene::new(&[bound_to(of_class(plain().noted("mount-options=soft")), "pv"), bound]).claim().says("nothing", "");
+
+    let writable = class().with(json!({"mountOptions": ["rw", "hard"]}));
+    let plan = Scene::new(&[of_class(plain().noted("nfs-readonly=true")), writable]).claim();
+    assert_eq!(plan.body()["spec"]["mountOptions"], json!(["ro", "hard"]));
+}

@@ -129,3 +129,11 @@ fn only_our_pvs_are_deleted_and_only_once_their_claim_is_gone() {
     }
     assert_eq!(Scene::new(&[volume("retain-for=2m")]).volume().again, Some(Duration::from_secs(61)));
 }
+
+#[test]
+fn an_option_of_an_earlier_policy_does_not_keep_a_claim_from_its_pv() {
+    let old =
+        volume(r#"applied={"policyOptions":["vers=3"]}"#).with(json!({"spec": {"mountOptions": ["vers=3", "hard"]}}));
+    let plan = Scene::new(&[claim(""), old, policy("new", json!({}), &["vers=4.1"])]).claim();
+    assert_eq!(plan.body()["spec"]["mountOptions"], json!(["hard", "vers=4.1"]));
+}
