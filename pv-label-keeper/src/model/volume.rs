@@ -115,7 +115,9 @@ impl Volume {
         let annotations = object
             .annotations(|name| [MARKER, OPT_OUT, RESERVED_FOR, PROVISIONED_BY, BOUND_BY_CONTROLLER].contains(&name))?;
         let claim_uid = spec.claim_ref.as_ref().map(|claim| &*claim.uid).filter(|uid| !uid.is_empty());
-        let was_claimed = claim_uid.is_some() || annotations.get(BOUND_BY_CONTROLLER).is_some();
+        // Kubernetes leaves no such mark on a PV that was reserved, once its `claimRef` is cleared.
+        let was_claimed = claim_uid.is_some()
+            || [BOUND_BY_CONTROLLER, RESERVED_FOR].iter().any(|name| annotations.get(name).is_some());
         Ok(Some(Self {
             name: object.key(),
             uid: object.uid().into(),

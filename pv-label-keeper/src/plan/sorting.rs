@@ -37,7 +37,7 @@ impl<'a> SortedLabels<'a> {
         // A backup tool copies the marker to a new PV along with the labels. Such a marker cannot tell what a
         // person changed on this PV, but it still tells which labels came from rules and from the provisioner.
         let found = volume.marker();
-        let Marker { rules, sources, provided, claim_ref, .. } = found.clone().unwrap_or_default();
+        let Marker { kept, rules, sources, provided, claim_ref, .. } = found.clone().unwrap_or_default();
         let marker = found.filter(|marker| *marker.uid == *volume.uid || marker.uid.is_empty());
         let mut base = base(volume, marker.as_ref(), record);
         base.retain(|key, _| filter.keeps(key));
@@ -68,9 +68,22 @@ impl<'a> SortedLabels<'a> {
             sorted.keep_nothing();
         } else if let Some(record) = record {
             sorted.yield_to_a_new_record(record);
+            if sorted.marker.is_none() {
+                sorted.yield_what_was_only_copied(kept, record);
+            }
         }
         sorted.ruled.retain(|key, value| volume.labels.get(key) == Some(value) && !sorted.chosen.contains_key(key));
         sorted
+    }
+
+    /// A copy's value that is still as the keeper once set it is nobody's new choice, so the record's own stands.
+    fn yield_what_was_only_copied(&mut self, kept_in_copy: Choices, record: &Record) {
+        let recorded = record.choices();
+        for (key, value) in kept_in_copy {
+            if self.chosen.get(&key) == Some(&value) && recorded.contains_key(&key) {
+                self.base.entry(key).or_insert(value);
+            }
+        }
     }
 
     pub fn is_changed(&self) -> bool {

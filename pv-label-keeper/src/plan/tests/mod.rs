@@ -28,6 +28,7 @@ fn what_a_person_chose_comes_back_and_nothing_else() {
         ("write a=1; new", "a=1"),
         ("new; label a=1,b=1; write a=2; new", "a=2,b=1"),
         ("new; label a=1,b=1; new; copy b; new", "a=1,b=1"),
+        ("new; label a=1,b=1; new; !record a=2; copy b", "a=2,b=1"),
         ("record a=1; new; record a=2,b=1; record b", "a=2"),
         ("new; label a=1; new; unrecord; new", "a=1"),
         ("new; label a=1; !unsee; record a=2", "a=2"),
