@@ -5,7 +5,7 @@ use std::{
     collections::{BTreeMap, BTreeSet},
 };
 
-use common::values::text::{clean_path, is_within, quote};
+use common::values::text::{clean_path, quote};
 
 use super::{PodVolume, expression::Expressions};
 use crate::model::{
@@ -43,7 +43,8 @@ impl Places {
     /// the pod's own init container can reach that place: that one may be about to put a file there.
     pub fn may_make(&self, place: &Place) -> bool {
         let path = clean_path(&place.path);
-        !self.prepared.iter().any(|above| *above != path && is_within(&path, above))
+        let mut above = path.match_indices('/').map(|(end, _)| &path[..end.max(1)]).filter(|above| *above != path);
+        !above.any(|above| self.prepared.contains(above))
     }
 
     pub fn add(&mut self, path: &str, writer: Option<User>) {

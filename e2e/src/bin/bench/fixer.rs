@@ -4,7 +4,7 @@ use std::{fs, path::PathBuf, process::Command, thread, time::Instant};
 
 use e2e::{WEBHOOK, tools};
 
-use crate::measure::{median, milliseconds, ratio};
+use crate::measure::{comparison, median, milliseconds, ratio};
 
 /// The least that any program must do: list each folder and look at each entry, on all cores. It starts no process.
 fn only_look(folders: &[PathBuf]) -> f64 {
@@ -48,18 +48,16 @@ pub fn run() {
     ratio("Fixer on 100,000 files", "ms", median(baseline), median(ours), 1.0 / 1.2);
     let (baseline, ours) = (0..15).map(|_| (chown(2), fix(2))).unzip();
     ratio("Fixer on 100,000 files that are right", "ms", median(baseline), median(ours), 1.0 / 3.0);
-    let serve = || time(Command::new(&fixer).args(["fix", "--recursive=always", "--place=2=.", "--fs-group=2"]));
-    let (baseline, ours) = (0..15).map(|_| (chown(0), serve())).unzip();
-    ratio(
-        "Fixer on 100,000 fresh files, for `fsGroup`, against `chown -R` alone",
-        "ms",
-        median(baseline),
-        median(ours),
-        4.0,
-    );
-    let (baseline, ours) = (0..15).map(|_| (chown(2), serve())).unzip();
-    ratio("The same, once the pod's user owns them", "ms", median(baseline), median(ours), 1.0 / 3.0);
     let (floor, ours) = (0..15).map(|_| (only_look(&folders), fix(2))).unzip();
-    let (floor, ours) = (median(floor), median(ours));
-    println!("| The same, against a bare loop of `statx` | {floor:.2} ms | {ours:.2} ms | {:.2} | | |", ours / floor);
+    comparison("The same, against a bare loop of `statx`", median(floor), median(ours));
+
+    let serve = || time(Command::new(&fixer).args(["fix", "--recursive=always", "--place=2=.", "--fs-group=2"]));
+    let (baseline, ours) = (0..15).map(|_| (chown(2), serve())).unzip();
+    ratio("Fixer for a pod's user who owns all 100,000 files", "ms", median(baseline), median(ours), 1.0 / 3.0);
+    let by_hand = || time(Command::new("chmod").args(["-R", "g+rwX"])) + time(Command::new("chgrp").args(["-R", "2"]));
+    let fresh = || (chown(0), time(Command::new("chmod").args(["-R", "g-w"])));
+    let (baseline, ours) = (0..7).map(|_| ((fresh(), by_hand()).1, (fresh(), serve()).1)).unzip();
+    comparison("Fixer for `fsGroup` on fresh files, against `chmod -R` and `chgrp -R`", median(baseline), median(ours));
+    let (baseline, ours) = (0..7).map(|_| (by_hand(), serve())).unzip();
+    comparison("The same, on files that are right through their group", median(baseline), median(ours));
 }

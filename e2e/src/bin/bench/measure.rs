@@ -46,6 +46,11 @@ pub fn ratio(work: &str, unit: &str, baseline: f64, ours: f64, goal: f64) {
     );
 }
 
+/// A row that has no goal.
+pub fn comparison(work: &str, baseline: f64, ours: f64) {
+    println!("| {work} | {baseline:.2} ms | {ours:.2} ms | {:.2} | | |", ours / baseline);
+}
+
 pub fn amount(work: &str, unit: &str, ours: f64, goal: f64) {
     let digits = usize::from(!unit.is_empty());
     println!("| {work} | | {ours:.digits$}{unit} | | at most {goal}{unit} | {} |", verdict(ours <= goal));

@@ -42,6 +42,22 @@ pub fn run() {
     let missed = pods.iter().map(|pod| f64::from(init_containers(pod).is_empty())).sum();
     amount("Of those, pods without their init container", "", missed, 0.0);
     amount("API calls for all these pods", "", i32::try_from(calls() - calls_before).unwrap().into(), 0.0);
+
+    // As many claims, and as many places in each, as the limits allow.
+    let volume = |number| json!({"name": format!("v{number}"), "persistentVolumeClaim": {"claimName": "data"}});
+    let mount = |number| json!({"name": format!("v{}", number % 256), "subPath": format!("p{}", number / 256)});
+    let mut largest = plain("default/largest".into());
+    largest["spec"]["volumes"] = (0..256).map(volume).collect();
+    largest["spec"]["initContainers"] =
+        json!([{"name": "i", "volumeMounts": (0..256 * 255).map(mount).collect::<Value>()}]);
+    let before = webhook.cpu();
+    cluster.review(&webhook, &cluster.bundle(WEBHOOK), &largest);
+    amount(
+        "CPU for the review of a pod with 65,000 `subPath` mounts",
+        " ms",
+        (webhook.cpu() - before) * 1000.0,
+        1000.0,
+    );
 }
 
 /// The webhook's memory beside 10,000 claims and 10,000 pods, every tenth of which it has missed.
