@@ -1,6 +1,7 @@
 //! volume-init-webhook, called by the API server through its shipped configuration.
 
 mod admissible;
+mod agent;
 mod applications;
 mod disk;
 mod explain;
