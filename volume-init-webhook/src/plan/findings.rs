@@ -54,8 +54,11 @@ pub fn examine(object: &Object, state: &State, options: &Options) -> Option<Find
         status.state.waiting.is_some() || !pod.spec.init_containers.iter().any(is_sidecar)
     });
     let mut notes: Vec<_> = ours.filter_map(|status| Some(named(&status.name, failure(status)?))).take(8).collect();
-    // A note shows that the webhook has seen the pod.
-    if !progress.is_finished() && pod.annotations.get(SKIPPED).is_none() {
+    // A note shows that the webhook has seen the pod, as does the container of any rule, also one that is gone.
+    let is_injected =
+        |init: &Container| init.name.contains(INFIX) && pod.spec.claims().any(|claim| init.writes(&claim.name));
+    let was_seen = pod.annotations.get(SKIPPED).is_some() || pod.spec.init_containers.iter().any(is_injected);
+    if !progress.is_finished() && !was_seen {
         notes.extend(missed(object, &pod, &rules, state, options).map(|note| named("", note)));
     }
     (!notes.is_empty()).then(|| Findings {
@@ -108,14 +111,12 @@ fn missed(object: &Object, pod: &Pod, rules: &[&Rule], state: &State, options: &
         let volume = pod.spec.claims().find(|volume| volume.name == verdict.volume);
         let source = volume.and_then(|volume| volume.persistent_volume_claim.as_ref());
         let claim = source.and_then(|source| facts.claim(namespace_name, &source.claim_name).ok());
-        let is_served_by_an_old_rule =
-            pod.spec.init_containers.iter().any(|init| init.name.contains(INFIX) && init.writes(verdict.volume));
         let has_changed = (matcher.pod.is_some() && object.labelled_since() > created)
             || (matcher.namespace.as_ref().or(matcher.workspace.as_ref()).is_some()
                 && namespace.labelled_since > created)
             || (matcher.pvc.is_some() && claim.is_some_and(|claim| claim.labelled_since > created));
         // A claim that is not known may yet turn out to be one that no rule serves.
-        *since < created && !has_changed && !is_served_by_an_old_rule && (source.is_none() || claim.is_some())
+        *since < created && !has_changed && (source.is_none() || claim.is_some())
     };
     let volumes: Vec<_> = decision.verdicts.iter().filter(was_due).map(|verdict| verdict.volume).collect();
     let message = format!(

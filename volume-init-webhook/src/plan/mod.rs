@@ -145,7 +145,7 @@ pub fn decide<'a>(
         let pod_volume = PodVolume { pod, index, namespace, volume, template: template.as_ref(), options };
         let mut verdict = pod_volume.judge(rules, facts, &taken);
         if let Outcome::Inject(rule, container) = &verdict.outcome {
-            added += container.object().to_string().len();
+            added += container.size();
             if added > LARGEST_ADDITION {
                 verdict.outcome = Outcome::Skip(rule, "the pod's init containers would be over 512 KiB".into());
             }

@@ -151,7 +151,18 @@ impl Write {
 }
 
 impl InitContainer {
-    pub(super) fn object(&self) -> Value {
+    /// In bytes of JSON, or a little more.
+    pub(super) fn size(&self) -> usize {
+        match &self.kind {
+            ContainerKind::Own(object) => object.to_string().len(),
+            ContainerKind::Fixer(fixer) | ContainerKind::Waiter(_, fixer) => {
+                let variables = fixer.variables.iter().map(|variable| variable.to_string().len());
+                1024 + fixer.arguments.iter().map(|argument| argument.len() + 3).chain(variables).sum::<usize>()
+            }
+        }
+    }
+
+    fn object(&self) -> Value {
         let mut object = match &self.kind {
             ContainerKind::Fixer(fixer) => fixer.object(),
             ContainerKind::Waiter(waiter, fixer) => waiter.object(fixer),
