@@ -1,6 +1,6 @@
 //! Kinds and small objects that many tests need.
 
-pub use common::cluster::kind::{CLAIM, Kind, NAMESPACE, VOLUME};
+pub use common::cluster::kind::{CLAIM, Kind, NAMESPACE, POD, VOLUME};
 use serde_json::{Value, json};
 
 use crate::{
@@ -11,7 +11,6 @@ use crate::{
 pub const ACCOUNT: Kind = Kind::new("v1", "ServiceAccount", "serviceaccounts");
 pub const EVENT: Kind = Kind::new("v1", "Event", "events");
 pub const NODE: Kind = Kind::new("v1", "Node", "nodes");
-pub const POD: Kind = Kind::new("v1", "Pod", "pods");
 pub const SECRET: Kind = Kind::new("v1", "Secret", "secrets");
 pub const SERVICE: Kind = Kind::new("v1", "Service", "services");
 pub const DEPLOYMENT: Kind = Kind::new("apps/v1", "Deployment", "deployments");

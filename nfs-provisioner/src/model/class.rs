@@ -1,9 +1,10 @@
 //! A StorageClass of ours. With parameters, it offers one export to plain claims.
 
+pub use common::cluster::kind::STORAGE_CLASS;
 use common::{
     cluster::{
         events::Note,
-        kind::{Kind, Target},
+        kind::Target,
         object::{Object, Trimmed},
     },
     values::{
@@ -19,8 +20,6 @@ use super::{
     names, options, request,
     volume::ReclaimPolicy,
 };
-
-pub const STORAGE_CLASS: Kind = Kind::new("storage.k8s.io/v1", "StorageClass", "storageclasses");
 const PARAMETERS: [&str; 4] = ["server", "path", "readOnly", "namespaceSelector"];
 
 #[derive(Default, Deserialize)]

@@ -1,15 +1,14 @@
 //! A pod that uses claims. Pods are watched only to tell which of them a move concerns.
 
+pub use common::cluster::kind::POD;
 use common::{
     cluster::{
-        kind::{self, Key, Kind},
+        kind::{self, Key},
         object::{self, Object, Trimmed},
     },
     values::text,
 };
 use serde::{Deserialize, de::IgnoredAny};
-
-pub const POD: Kind = Kind::new("v1", "Pod", "pods");
 /// More than any real pod has. A tenant must not be able to fill our memory.
 const MOST_CLAIMS: usize = 256;
 

@@ -1,15 +1,11 @@
 //! A claim and its StorageClass, trimmed to what decisions read.
 
+pub use common::cluster::kind::STORAGE_CLASS as CLASS;
 use common::{
-    cluster::{
-        kind::Kind,
-        object::{LARGEST_CLAIM_SPEC, Object, Unreadable},
-    },
+    cluster::object::{LARGEST_CLAIM_SPEC, Object, Unreadable},
     values::{labels::Labels, text},
 };
 use serde::Deserialize;
-
-pub const CLASS: Kind = Kind::new("storage.k8s.io/v1", "StorageClass", "storageclasses");
 
 const NFS_READ_ONLY: &str = "storage.kubesphere.io/nfs-readonly";
 const BETA_CLASS: &str = "volume.beta.kubernetes.io/storage-class";

@@ -4,19 +4,15 @@
 
 use std::collections::{HashMap, HashSet};
 
+pub use common::cluster::kind::POD;
 use common::{
-    cluster::{
-        kind::Kind,
-        object::{Annotations, Object, Unreadable},
-    },
+    cluster::object::{Annotations, Object, Unreadable},
     values::{labels::Labels, text},
 };
 use serde::{Deserialize, Deserializer};
 use serde_json::{Value, value::RawValue};
 
 use super::{capped::Capped, claim::Claim, names};
-
-pub const POD: Kind = Kind::new("v1", "Pod", "pods");
 
 const KEPT: [&str; 5] = [names::OPT_OUT, names::SKIPPED, names::MIRROR, names::DEFAULT_CONTAINER, names::SCC];
 const MOST_CLAIMS: usize = 256;
