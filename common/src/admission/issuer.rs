@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair,
-    KeyUsagePurpose,
+    KeyUsagePurpose, PKCS_ECDSA_P256_SHA256,
 };
 use time::OffsetDateTime;
 use x509_parser::{certificate::Validity, pem::Pem};
@@ -96,13 +96,18 @@ fn issue(need: &Need) -> anyhow::Result<[String; 3]> {
     let mut authority = params(&[], format!("pvkit CA {:016x}", fastrand::u64(..)))?;
     authority.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
     authority.key_usages = vec![KeyUsagePurpose::KeyCertSign];
-    let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
+    let authority = CertifiedIssuer::self_signed(authority, new_key()?)?;
 
     let mut leaf = params(need.hosts, "pvkit webhook".into())?;
     leaf.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
     leaf.use_authority_key_identifier_extension = true;
-    let key = KeyPair::generate()?;
+    let key = new_key()?;
     Ok([authority.pem(), leaf.signed_by(&key, &authority)?.pem(), key.serialize_pem()])
+}
+
+/// Each handshake costs a signature. With P-384, which is rcgen's default, that is many times slower.
+fn new_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)
 }
 
 #[cfg(test)]
@@ -143,6 +148,12 @@ mod tests {
 
         settle(&mut data, "a.svc", 1200, 0);
         assert_eq!(data[BUNDLE].matches(END).count(), 2, "the first CA has expired");
+    }
+
+    #[test]
+    fn a_new_key_is_p256() {
+        let [.., key] = issue(&Need { hosts: &[], validity: 900, now: START }).unwrap();
+        assert_eq!(KeyPair::from_pem(&key).unwrap().algorithm(), &PKCS_ECDSA_P256_SHA256);
     }
 
     #[test]

@@ -22,9 +22,11 @@ use crate::{
     serve::metrics::{self, Gauge},
 };
 
+/// In a burst, the API server opens many connections. rustls would prefer P-384 to the X25519
+/// that it is offered, which costs one more round trip and a quarter of the webhook's CPU. Every client has P-256.
 #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but kube links it already and it is small")]
 pub(super) fn provider() -> CryptoProvider {
-    ring::default_provider()
+    CryptoProvider { kx_groups: vec![ring::kx_group::X25519, ring::kx_group::SECP256R1], ..ring::default_provider() }
 }
 
 #[derive(Clone, Debug)]

@@ -9,6 +9,7 @@ use e2e::{
     service::review,
 };
 use serde_json::json;
+use tokio_rustls::rustls::NamedGroup;
 
 use super::shared;
 use crate::hostile::MOST_MEMORY;
@@ -44,6 +45,13 @@ fn bad_and_slow_clients_are_answered_and_disturb_nobody() {
 
     assert_eq!([http::receive(no_handshake).0, http::receive(no_headers).0, http::receive(no_body).0], [0, 0, 408]);
     assert!(!webhook.log().contains("a-secret-value"));
+}
+
+#[test]
+fn a_client_that_also_offers_p384_gets_the_cheaper_x25519() {
+    let (cluster, webhook) = shared();
+    let stream = webhook.connect(WEBHOOK, &cluster.bundle(WEBHOOK)).unwrap();
+    assert_eq!(stream.conn.negotiated_key_exchange_group().unwrap().name(), NamedGroup::X25519);
 }
 
 #[test]
