@@ -48,7 +48,7 @@ pub enum Fault {
 pub struct Log {
     /// Each write that the service tried, as `METHOD resource`.
     pub writes: Vec<String>,
-    /// Those of the writes that the API server carried out.
+    /// Those of the writes that the API server carried out, and the dry runs that it answered.
     pub landed: Vec<String>,
     /// How many lists the service has begun.
     pub lists: usize,
@@ -186,7 +186,9 @@ impl Shared {
         let (mut head, body) = request.into_parts();
         head.headers.remove("host");
         head.headers.remove("authorization");
-        let (resource, query) = (resource(head.uri.path()), head.uri.query().unwrap_or_default());
+        let query = head.uri.query().unwrap_or_default();
+        let is_dry_run = query.contains("dryRun");
+        let resource = resource(head.uri.path()) + if is_dry_run { " (dry run)" } else { "" };
         let (is_watch, is_write) = (query.contains("watch=true"), head.method != Method::GET);
         // A list of one item only asks for the cluster's version.
         let asks_version = query.split('&').any(|parameter| parameter == "limit=1");
@@ -211,7 +213,7 @@ impl Shared {
         }
         let (head, body) = self.upstream.send(request).await.map_err(io::Error::other)?.into_parts();
         let body = body.map_err(io::Error::other).boxed_unsync();
-        if is_write && head.status.is_success() {
+        if is_write && (is_dry_run || head.status.is_success()) {
             lock(&self.log).landed.push(call);
         }
         match fault {

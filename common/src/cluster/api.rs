@@ -119,6 +119,17 @@ impl Api {
         self.call(Method::POST, kind, kind.path(&collection.unwrap_or_default()), Some((JSON, object))).await
     }
 
+    /// Asks whether validation and admission would take a cluster-scoped object, once its name is free.
+    pub async fn check_create(&self, kind: Kind, object: &Value) -> Result<()> {
+        let request = Request::post(format!("{}?dryRun=All", kind.path(""))).header(CONTENT_TYPE, JSON);
+        let request = request.body(object.to_string().into_bytes()).map_err(Failure::unreachable)?;
+        match self.in_turn(Method::POST, self.send(request)).await {
+            // The name is checked last.
+            Ok(_) | Err(Error::Stale(_)) => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+
     /// Sends a JSON patch if `patch` is an array, and a merge patch otherwise.
     pub async fn patch(&self, kind: Kind, key: &str, patch: &Value) -> Result<Reply> {
         let media = if patch.is_array() { "application/json-patch+json" } else { MERGE_PATCH };

@@ -1,6 +1,7 @@
 //! Moving one PV. Its server and path cannot be edited, so it is deleted and created again:
 //!
-//! 1. The new PV is stored in an `NfsVolumeCopy`, with the version of the old one that it was made from.
+//! 1. The new PV passes a dry run. It is stored in an `NfsVolumeCopy`, with the version of the old one that it was
+//!    made from.
 //! 2. That version, and no other, is deleted.
 //! 3. A finalizer holds a bound PV. The copy is brought up to date, and the finalizers are taken off that version.
 //! 4. The new PV is created with its `claimRef`, so that it is never free.
@@ -169,9 +170,9 @@ impl<'a> Planner<'a> {
 }
 
 impl Save {
-    /// The copy, or a patch of the earlier one. `old` is the whole PV, so that fields we do not know are kept too.
-    pub fn body(&self, old: &Value) -> Value {
-        let Self { volume, replaces, claim, server, path, moved } = self;
+    /// `old` is the whole PV, so that fields we do not know are kept too.
+    pub fn new_volume(&self, old: &Value) -> Value {
+        let Self { server, path, moved, .. } = self;
         let mut new = json!({"apiVersion": "v1", "kind": "PersistentVolume", "spec": old["spec"]});
         for field in ["name", "labels", "annotations", "finalizers", "ownerReferences"] {
             if let Some(value) = old["metadata"].get(field) {
@@ -181,6 +182,12 @@ impl Save {
         new["metadata"]["annotations"][names::MOVED] = json!(moved).to_string().into();
         new["spec"]["nfs"]["server"] = json!(server);
         new["spec"]["nfs"]["path"] = json!(path);
+        new
+    }
+
+    /// The copy that holds the `new` PV, or a patch of the earlier one.
+    pub fn body(&self, new: &Value) -> Value {
+        let Self { volume, replaces, claim, server, path, moved } = self;
         let spec = copy::Spec {
             r#move: moved.by.to_string(),
             claim: claim.clone(),

@@ -91,11 +91,13 @@ impl Controller {
         };
         match step {
             Step::Save(save) => {
-                let body = save.body(&self.read_whole(&save.volume, |object| object.fields().map(Some)).await?);
-                match &save.replaces {
-                    Some(earlier) => api.patch(COPY, &earlier.key, &body).await.map(drop),
-                    None => api.create(COPY, &body).await.map(drop),
+                let new = save.new_volume(&self.read_whole(&save.volume, |object| object.fields().map(Some)).await?);
+                if let Some(earlier) = &save.replaces {
+                    return api.patch(COPY, &earlier.key, &save.body(&new)).await.map(drop);
                 }
+                // A refusal costs nothing now. After the deletion, it leaves the claim without a PV.
+                api.check_create(VOLUME, &new).await?;
+                api.create(COPY, &save.body(&new)).await.map(drop)
             }
             Step::DeleteVolume(volume) => api.delete(&volume).await,
             Step::RemoveFinalizers(volume) => patch_metadata(&volume, json!({"finalizers": null})).await,

@@ -1,5 +1,7 @@
 use e2e::{
-    client::{name, text},
+    NFS,
+    client::{Client, name, text},
+    cluster::Cluster,
     objects::{CLAIM, COPY, Kind, MOVE, VOLUME, With, export_move, kept_by_a_move, nfs_claim, nfs_volume, object},
     until,
 };
@@ -35,31 +37,39 @@ fn a_pv_that_cannot_be_created_again_stops_the_move_and_outlives_it() {
     stall_on_a_policy();
 }
 
+/// The CEL condition for an obstacle that comes only after the service's dry run.
+fn past_the_dry_run(server: &str) -> String {
+    format!("{} && (!request.dryRun || object.metadata.name == 'probe')", is_on(server))
+}
+
+fn is_on(server: &str) -> String {
+    format!("has(object.spec.nfs) && object.spec.nfs.server == '{server}'")
+}
+
 fn stall_on_a_policy() {
     let cluster = shared();
     // Kubernetes 1.29 has no admission policies by default.
     if cluster.call("GET", &format!("/apis/{ADMISSION}/validatingadmissionpolicies"), &Value::Null).is_err() {
         return;
     }
-    let check = json!({"expression": "!has(object.spec.nfs) || object.spec.nfs.server != 'new.banned.test'", "message": "not there"});
+    let check = json!({"expression": format!("!({})", past_the_dry_run("new.banned.test")), "message": "not there"});
     let policy = json!({"matchConstraints": {"resourceRules": creating_volumes()}, "validations": [check]});
     cluster.create(&object(Kind::new(ADMISSION, "ValidatingAdmissionPolicy", ""), "banned", policy));
     let binding = Kind::new(ADMISSION, "ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings");
     cluster.create(&object(binding, "banned", json!({"policyName": "banned", "validationActions": ["Deny"]})));
-    stall("banned", binding, "not there");
+    stall_half_way("banned", binding, "not there");
 }
 
 fn stall_on_a_webhook_that_is_down() {
-    let condition = "has(object.spec.nfs) && object.spec.nfs.server == 'new.down.test'";
-    shared().create(&webhook_that_is_down("down", &creating_volumes(), condition));
-    stall("down", WEBHOOKS, "no-such-service");
+    shared().create(&webhook_that_is_down("down", &creating_volumes(), &past_the_dry_run("new.down.test")));
+    stall_half_way("down", WEBHOOKS, "no-such-service");
 }
 
-/// Moves two PVs to a server that the `obstacle` keeps PVs from. `case` names it, the move and the namespace.
-fn stall(case: &str, obstacle: Kind, words: &str) {
-    let (cluster, tenant) = (shared(), shared().tenant(case));
+/// Binds two claims, and moves them to a server that an obstacle keeps PVs from. `case` names the move and the
+/// namespace. Returns the PVs as they were, once the move shows that it has stalled in these `words`.
+fn stall(cluster: &Cluster, tenant: &Client, case: &str, words: &str) -> [Value; 2] {
     let [old, new] = ["old", "new"].map(|side| format!("{side}.{case}.test"));
-    let [first, second] = ["1", "2"].map(|number| {
+    let volumes = ["1", "2"].map(|number| {
         let claim = format!("{case}/c{number}");
         tenant.create(&nfs_claim(&claim, &[("nfs-server", &old), ("pv-name", &format!("{case}-{number}"))]));
         cluster.bound(&claim)
@@ -70,8 +80,14 @@ fn stall(case: &str, obstacle: Kind, words: &str) {
     cluster.create(&export_move(case, (&old, "/"), (&new, "/")));
     let stalled = cluster.wait(MOVE, case, "stall", |found| found["status"]["conditions"][0]["reason"] == "Stalled");
     assert!(text(&stalled["status"]["conditions"][0]["message"]).contains(words), "{stalled}");
-    tenant.event(&tenant.wait_for_phase(CLAIM, &format!("{case}/c1"), "Lost"), "MovePVFailed");
+    volumes
+}
 
+/// `case` is also the name of the `obstacle`.
+fn stall_half_way(case: &str, obstacle: Kind, words: &str) {
+    let (cluster, tenant) = (shared(), shared().tenant(case));
+    let [first, second] = stall(cluster, &tenant, case, words);
+    tenant.event(&tenant.wait_for_phase(CLAIM, &format!("{case}/c1"), "Lost"), "MovePVFailed");
     assert!(shared_with_service().1.metric("pvkit_volumes_to_move") >= 1);
 
     cluster.delete(MOVE, case);
@@ -81,7 +97,21 @@ fn stall(case: &str, obstacle: Kind, words: &str) {
 
     cluster.delete(obstacle, case);
     let again = cluster.bound(&format!("{case}/c1"));
-    assert_eq!((kept_by_a_move(&again), text(&again["spec"]["nfs"]["server"])), (kept_by_a_move(&first), &*new));
+    assert_eq!(kept_by_a_move(&again), kept_by_a_move(&first));
+    assert_eq!(again["spec"]["nfs"]["server"], format!("new.{case}.test"));
     cluster.wait(COPY, name(&first), "be gone", Value::is_null);
     tenant.refusal(&rival, "VolumeUnavailable");
+}
+
+#[test]
+fn a_pv_whose_successor_fails_its_dry_run_is_not_touched() {
+    let cluster = Cluster::with(NFS, &[]);
+    let _service = cluster.run(NFS, &[]);
+    cluster.create(&webhook_that_is_down("dry", &creating_volumes(), &is_on("new.dry.test")));
+    let before = stall(&cluster, &cluster.tenant("dry"), "dry", "no-such-service");
+    assert_eq!(before.each_ref().map(|volume| cluster.get(VOLUME, name(volume))), before);
+    assert_eq!(cluster.list(COPY, "", "").len(), 0);
+
+    cluster.delete(WEBHOOKS, "dry");
+    assert_eq!(cluster.move_in_phase("dry", "Complete")["moved"], 2);
 }

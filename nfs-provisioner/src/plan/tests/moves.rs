@@ -32,7 +32,7 @@ fn version(object: Value, version: u64) -> Value {
 /// The copy that the usual move stores of this PV, and the PV that is created from it.
 fn copy_of(volume: &Value) -> (Value, Value) {
     let Some(Step::Save(save)) = Scene::new(&[volume.clone(), usual()]).planner().plan_step("pv") else { panic!() };
-    let copy = save.body(volume);
+    let copy = save.body(&save.new_volume(volume));
     let new: Value = serde_json::from_str(copy["spec"]["volume"].as_str().unwrap()).unwrap();
     let stored = json!({"metadata": {"uid": "pv-2", "resourceVersion": "20", "creationTimestamp": time(10)}, "status": volume["status"]});
     (copy, new.with(stored))
