@@ -29,6 +29,9 @@ use crate::{
     state::State,
 };
 
+const NAME_IS_TAKEN: &str = "another PV has its name. If both came back from a backup, delete the NfsVolumeCopy. \
+                             Otherwise delete that PV, or the NfsVolumeCopy to give up";
+
 #[derive(Debug, PartialEq)]
 pub enum Step {
     Save(Box<Save>),
@@ -89,7 +92,9 @@ impl<'a> Planner<'a> {
         let spec = &copy.spec;
         match volume.version.cmp(&spec.version) {
             // The copy is newer than what we know of the PV.
-            Ordering::Less => None,
+            Ordering::Less if *volume.uid == *spec.uid => None,
+            // Versions from another cluster say nothing about which object came first.
+            Ordering::Less => Some(Step::Stuck(NAME_IS_TAKEN.into())),
             _ if *volume.uid != *spec.uid => Some(self.finish(volume, copy)),
             // Kubernetes takes its own finalizer off a PV that is not bound.
             _ if volume.deleting && volume.phase != Phase::Bound && !volume.has_other_finalizer => None,
@@ -147,9 +152,7 @@ impl<'a> Planner<'a> {
     fn finish(self, volume: &Volume, copy: &VolumeCopy) -> Step {
         let copy::Spec { r#move: by, server, path, .. } = &copy.spec;
         if volume.managed.as_ref().is_none_or(|managed| managed.arrival.is_none()) {
-            return Step::Stuck(
-                "another PV has taken its name. Delete that PV, or the NfsVolumeCopy to give up".into(),
-            );
+            return Step::Stuck(NAME_IS_TAKEN.into());
         }
         let message = format!(
             "The PV {} is now {server}:{path}, by the NfsExportMove {by}. Running pods keep their old mount until \

@@ -132,8 +132,8 @@ fn each_step_follows_from_the_pv_and_its_copy() {
         (vec![released().with(json!({"metadata": {"finalizers": ["a.io/b"]}})), copy.clone()], "Some(Save"),
         (vec![copy.clone()], "Some(CreateVolume"),
         (vec![new.clone(), copy.clone()], "Some(DeleteCopy"),
-        (vec![version(new.clone(), 8), copy.clone()], "None"),
-        (vec![new.clone().noted("moved"), copy], "Some(Stuck"),
+        (vec![version(new.clone(), 8), copy.clone()], "Some(Stuck(\"another PV has its name"),
+        (vec![new.clone().noted("moved"), copy], "Some(Stuck(\"another PV has its name"),
         (vec![new, usual()], "None"),
     ] {
         let step = format!("{:?}", Scene::new(&objects).planner().plan_step("pv"));
