@@ -150,7 +150,7 @@ impl State {
             if self.has_moves() && change.both().any(|volume| volume.managed.is_some() || volume.foreign.is_some()) {
                 self.work.push(Work::Moves);
             }
-            if change.new.is_some_and(|volume| volume.managed.is_some()) {
+            if change.new.is_some_and(|volume| volume.managed.is_some() || volume.has_malformed_mark) {
                 self.work.push(Work::Volume(change.key));
             }
         }

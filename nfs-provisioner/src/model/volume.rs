@@ -52,6 +52,8 @@ pub struct Volume {
     pub foreign: Option<Box<Source>>,
     /// Whether it has a finalizer beside the one that Kubernetes gives every PV. Known only while it is deleted.
     pub has_other_finalizer: bool,
+    /// Whether its `reclaimable` annotation is neither true nor false.
+    pub has_malformed_mark: bool,
 }
 
 /// The `claimRef`. Without a UID it reserves the PV for any claim of that name.
@@ -230,10 +232,12 @@ fn value(annotations: &Annotations, name: &str) -> Option<Box<str>> {
 
 impl Managed {
     /// `None` for a PV that is neither ours nor reclaimable. Takes what it keeps out of `spec`.
-    fn new(object: &Object, spec: &mut Spec, status: &mut Status) -> Result<Option<Self>, Unreadable> {
-        let annotations = object.annotations(|name| {
-            name.starts_with("pvkit.dev/") || [names::ENABLED, names::BETA_CLASS].contains(&name)
-        })?;
+    fn new(
+        object: &Object,
+        annotations: &Annotations,
+        spec: &mut Spec,
+        status: &mut Status,
+    ) -> Result<Option<Self>, Unreadable> {
         let is_set = |name| annotations.get(name).and_then(text::boolean) == Some(true);
         let (source, reclaimable) = (spec.nfs.take_if(|_| is_set(names::ENABLED)), is_set(names::RECLAIMABLE));
         if source.is_none() && !reclaimable {
@@ -251,16 +255,16 @@ impl Managed {
             reclaimable,
             created: moved.as_ref().map_or(object.created(), |moved| moved.created),
             since: released.or_else(|| status.last_phase_transition_time.as_deref().and_then(object::seconds)),
-            class: value(&annotations, names::BETA_CLASS).unwrap_or_else(|| take(&mut spec.storage_class_name)),
+            class: value(annotations, names::BETA_CLASS).unwrap_or_else(|| take(&mut spec.storage_class_name)),
             capacity: take(&mut spec.capacity).storage,
             modes: Modes::new(spec.access_modes.take()),
             block: spec.volume_mode == "Block",
             labels: if reclaimable { object.labels()? } else { Labels::default() },
             options: take(&mut spec.mount_options).into(),
-            tenant: value(&annotations, names::TENANT),
-            hand_over: value(&annotations, names::HAND_OVER),
-            retain_for: value(&annotations, names::RETAIN_FOR),
-            applied: value(&annotations, names::APPLIED),
+            tenant: value(annotations, names::TENANT),
+            hand_over: value(annotations, names::HAND_OVER),
+            retain_for: value(annotations, names::RETAIN_FOR),
+            applied: value(annotations, names::APPLIED),
             previous: annotations.get(names::PREVIOUS).and_then(|json| serde_json::from_str(json).ok()),
             attributes_class: spec.volume_attributes_class_name.take().filter(|name| !name.is_empty()),
             arrival: moved.map(|moved| {
@@ -273,7 +277,10 @@ impl Managed {
 impl Volume {
     pub fn trim(object: &Object) -> Trimmed<Self> {
         let (mut spec, mut status): (Spec, Status) = (object.spec()?, object.status()?);
-        let managed = Managed::new(object, &mut spec, &mut status)?.map(Box::new);
+        let annotations = object.annotations(|name| {
+            name.starts_with("pvkit.dev/") || [names::ENABLED, names::BETA_CLASS].contains(&name)
+        })?;
+        let managed = Managed::new(object, &annotations, &mut spec, &mut status)?.map(Box::new);
         let finalizers = if object.is_deleting() { object.fields::<Whole>()?.metadata.finalizers } else { Vec::new() };
         let owner = spec.claim_ref.as_ref().map(|claim| Owner {
             claim: format!("{}/{}", text::name(&claim.namespace), text::name(&claim.name)).into(),
@@ -298,6 +305,7 @@ impl Volume {
             managed,
             foreign: spec.nfs.map(Box::new),
             has_other_finalizer: finalizers.iter().any(|name| name != names::PROTECTION),
+            has_malformed_mark: annotations.get(names::RECLAIMABLE).is_some_and(|mark| text::boolean(mark).is_none()),
         }))
     }
 

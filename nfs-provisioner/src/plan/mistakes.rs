@@ -2,13 +2,13 @@
 
 use common::{cluster::events::Note, values::text::quote};
 
-use super::{ClaimPlanner, ManagedVolume};
+use super::ClaimPlanner;
 use crate::model::{
     claim::Phase,
     names::{BETA_MOUNT_OPTIONS, CLASS, ENABLED, HAND_OVER, MOUNT_OPTIONS, PATH, RECLAIMABLE, RETAIN_FOR, SERVER},
     problem::Reason::{Misspelt, NoExport, Unsupported},
     request, spelling,
-    volume::{self, ReclaimPolicy},
+    volume::{self, ReclaimPolicy, Volume},
 };
 
 impl ClaimPlanner<'_> {
@@ -41,7 +41,7 @@ impl ClaimPlanner<'_> {
     pub(super) fn lacks_export(self) -> Option<Note> {
         let claim = self.claim;
         // Kubernetes binds a PV that is reserved for the claim's name.
-        let by_name = |volume: &volume::Volume| volume.owner.as_ref().is_some_and(|owner| owner.uid.is_empty());
+        let by_name = |volume: &Volume| volume.owner.as_ref().is_some_and(|owner| owner.uid.is_empty());
         let is_reserved = self.planner.state.volumes_of(&claim.key).any(by_name);
         if &*claim.class != CLASS || claim.annotation(ENABLED).is_some() || is_reserved {
             return None;
@@ -57,10 +57,11 @@ impl ClaimPlanner<'_> {
     }
 }
 
-impl ManagedVolume<'_> {
-    /// The annotations that an administrator has set on the PV to no effect.
-    pub(super) fn idle_annotations(self) -> Vec<Note> {
-        let Self { volume, managed } = self;
+/// The annotations that an administrator has set on the PV to no effect.
+pub(super) fn idle_annotations(volume: &Volume) -> Vec<Note> {
+    let mut idle =
+        vec![(RECLAIMABLE, volume.has_malformed_mark.then_some("is not a boolean. Write \"true\" or \"false\""))];
+    if let Some(managed) = &volume.managed {
         let expiry = managed.retain_for.as_deref().and_then(|value| match request::duration(value) {
             None => Some("is not a duration. Write one such as 7d, 12h or 30s"),
             Some(_) if managed.reclaimable => Some("never deletes a reclaimable PV. Remove it"),
@@ -71,13 +72,13 @@ impl ManagedVolume<'_> {
         });
         let heir = managed.hand_over.as_deref().filter(|heir| !request::names_claim(heir));
         let is_not_kept = managed.reclaimable && volume.policy != ReclaimPolicy::Retain;
-        let idle = [
+        idle.extend([
             (RETAIN_FOR, expiry),
             (HAND_OVER, heir.map(|_| "does not name a claim. Write NAMESPACE/CLAIM")),
             (RECLAIMABLE, is_not_kept.then_some("needs a PV that outlives its claim. Set the reclaim policy Retain")),
-        ];
-        idle.into_iter()
-            .filter_map(|(name, why)| Some(Note::warning("AnnotationIgnored", format!("{name} {}.", why?))))
-            .collect()
+        ]);
     }
+    idle.into_iter()
+        .filter_map(|(name, why)| Some(Note::warning("AnnotationIgnored", format!("{name} {}.", why?))))
+        .collect()
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use common::cluster::events::Note;
 
-use super::{ManagedVolume, Plan, Planner, Write, write::VolumeChange};
+use super::{ManagedVolume, Plan, Planner, Write, mistakes, write::VolumeChange};
 use crate::{
     model::{
         names, request,
@@ -21,22 +21,20 @@ pub(super) fn recycle_replaced(volume: &str) -> Note {
 
 impl Planner<'_> {
     pub fn plan_volume(self, name: &str) -> Plan {
-        let Some(pv) = self.state.volumes.get(name).and_then(|volume| ManagedVolume::new(volume)) else {
-            return Plan::default();
-        };
+        let Some(volume) = self.state.volumes.get(name) else { return Plan::default() };
         if self.state.volumes.unreadable(name).is_some()
             || self.state.copies.get(name).is_some()
-            || self.rests_on_unreadable(&Work::Volume(pv.volume.name.clone()))
+            || self.rests_on_unreadable(&Work::Volume(volume.name.clone()))
         {
             return Plan::default();
         }
-        let owner = pv.volume.owner.as_ref();
+        let owner = volume.owner.as_ref();
         let claim = owner.and_then(|owner| self.state.claims.get(&owner.claim).filter(|claim| claim.uid == owner.uid));
-        let mut plan = self.next_step(pv);
+        let mut plan = ManagedVolume::new(volume).map(|pv| self.next_step(pv)).unwrap_or_default();
         if plan.write.is_none() {
-            plan.volume_notes = pv.idle_annotations();
+            plan.volume_notes = mistakes::idle_annotations(volume);
         }
-        Plan { claim: claim.map(|claim| claim.target()), volume: Some(pv.volume.target()), ..plan }
+        Plan { claim: claim.map(|claim| claim.target()), volume: Some(volume.target()), ..plan }
     }
 
     fn next_step(self, pv @ ManagedVolume { volume, managed }: ManagedVolume) -> Plan {

@@ -1,6 +1,6 @@
 use e2e::{
     client::{name, text},
-    objects::{CLAIM, VOLUME, With, annotation, claim, nfs_claim},
+    objects::{CLAIM, VOLUME, With, annotation, claim, nfs_claim, nfs_volume},
 };
 use serde_json::json;
 
@@ -39,6 +39,9 @@ fn what_a_claim_asks_for_in_vain_is_refused_or_warned_of() {
 
     cluster.annotate(VOLUME, name(&volume), &annotation("retain-for"), "a week");
     assert!(text(&cluster.event(&volume, "AnnotationIgnored")["message"]).contains("not a duration"));
+    let mark = json!({"metadata": {"annotations": {annotation("reclaimable"): "ture"}}});
+    let by_hand = cluster.create(&nfs_volume("vain", "vain").with(mark));
+    assert!(text(&cluster.event(&by_hand, "AnnotationIgnored")["message"]).contains("not a boolean"));
 }
 
 #[test]

@@ -39,6 +39,8 @@ fn an_annotation_on_a_pv_that_has_no_effect_gets_a_warning() {
         (volume("retain-for=soon"), "not a duration"),
         (volume("retain-for=1s;reclaimable=true"), "never deletes"),
         (volume("retain-for=1s").with(json!({"status": {"lastPhaseTransitionTime": null}})), "when it was released"),
+        (volume("reclaimable=ture"), "not a boolean"),
+        (volume("nfs-static-provision;reclaimable=ture"), "not a boolean"),
         (volume("hand-over-to=b"), "NAMESPACE/CLAIM"),
         (volume("reclaimable=true").with(json!({"spec": {"persistentVolumeReclaimPolicy": "Delete"}})), "Retain"),
     ] {
