@@ -4,20 +4,7 @@ use common::cluster::object::Annotations;
 
 use super::names;
 
-const KEPT: [&str; 12] = [
-    names::ENABLED,
-    names::SERVER,
-    names::PATH,
-    names::READ_ONLY,
-    names::RECLAIM_POLICY,
-    names::MOUNT_OPTIONS,
-    names::PV_NAME,
-    names::HAND_OVER,
-    names::RETAIN_FOR,
-    names::PROBLEM,
-    names::BOUND_EXPORT,
-    names::WOKEN,
-];
+const COUNT: usize = names::FROM_TENANTS.len() + names::FROM_US.len();
 /// No valid value is over these limits, and a tenant must not be able to fill our memory.
 const LONGEST_VALUE: usize = 512;
 pub const LONGEST_TEXT: usize = 4096;
@@ -27,31 +14,35 @@ const TEXTS: [&str; 4] = [names::PATH, names::MOUNT_OPTIONS, names::PROBLEM, nam
 #[derive(Debug)]
 pub struct ClaimAnnotations {
     values: Box<str>,
-    /// For each name in `KEPT`, the length of its value.
-    lengths: [Option<u16>; KEPT.len()],
+    /// For each name in [`kept`], the length of its value.
+    lengths: [Option<u16>; COUNT],
 }
 
 impl ClaimAnnotations {
     pub fn keeps(name: &str) -> bool {
-        KEPT.contains(&name)
+        kept().any(|kept| kept == name)
     }
 
     pub fn new(all: &Annotations) -> Self {
-        let mut values = String::new();
-        let lengths = KEPT.map(|name| {
-            let value = limit(name, all.get(name)?);
+        let (mut values, mut lengths) = (String::new(), [None; COUNT]);
+        for (name, length) in kept().zip(&mut lengths) {
+            let Some(value) = all.get(name).map(|value| limit(name, value)) else { continue };
             values.push_str(&value);
-            u16::try_from(value.len()).ok()
-        });
+            *length = u16::try_from(value.len()).ok();
+        }
         Self { values: values.into(), lengths }
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {
-        let index = KEPT.iter().position(|kept| *kept == name)?;
+        let index = kept().position(|kept| kept == name)?;
         let start: usize = self.lengths[..index].iter().flatten().copied().map(usize::from).sum();
         let length = usize::from(self.lengths[index]?);
         self.values.get(start..start + length)
     }
+}
+
+fn kept() -> impl Iterator<Item = &'static str> {
+    names::FROM_TENANTS.into_iter().chain(names::FROM_US)
 }
 
 /// The mark makes a cut value invalid for every parser, so that its start is never taken for the whole.

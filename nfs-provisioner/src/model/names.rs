@@ -21,6 +21,11 @@ pub const WOKEN: &str = "pvkit.dev/woken-for";
 pub const HAND_OVER: &str = "pvkit.dev/hand-over-to";
 pub const RETAIN_FOR: &str = "pvkit.dev/retain-for";
 
+/// Those of a claim that its tenant writes, and those that the service writes.
+pub const FROM_TENANTS: [&str; 9] =
+    [ENABLED, SERVER, PATH, READ_ONLY, RECLAIM_POLICY, MOUNT_OPTIONS, PV_NAME, HAND_OVER, RETAIN_FOR];
+pub const FROM_US: [&str; 3] = [PROBLEM, BOUND_EXPORT, WOKEN];
+
 // On PVs.
 pub const RECLAIMABLE: &str = "pvkit.dev/reclaimable";
 pub const TENANT: &str = "pvkit.dev/namespace-uid";

@@ -1,29 +1,17 @@
 //! Tells a mistyped annotation of ours from somebody else's.
 
-use super::names;
+use super::names::FROM_TENANTS;
 
-/// Those that a tenant writes.
-const KEYS: [&str; 9] = [
-    names::ENABLED,
-    names::SERVER,
-    names::PATH,
-    names::READ_ONLY,
-    names::RECLAIM_POLICY,
-    names::MOUNT_OPTIONS,
-    names::PV_NAME,
-    names::HAND_OVER,
-    names::RETAIN_FOR,
-];
 const PREFIXES: [&str; 3] = ["storage.kubesphere.io", "kubesphere.io", "pvkit.dev"];
 
 /// The annotation of ours that `key` is a near miss of.
 pub fn meant(key: &str) -> Option<&'static str> {
     let (prefix, name) = key.split_once('/').unwrap_or(("", key));
-    if KEYS.contains(&key) || !(prefix.is_empty() || PREFIXES.iter().any(|ours| is_near(prefix, ours, 2))) {
+    if FROM_TENANTS.contains(&key) || !(prefix.is_empty() || PREFIXES.iter().any(|ours| is_near(prefix, ours, 2))) {
         return None;
     }
     let name = letters(name);
-    KEYS.into_iter().find(|ours| {
+    FROM_TENANTS.into_iter().find(|ours| {
         let ours = letters(ours.rsplit('/').next().unwrap_or_default());
         // A name without a prefix could be anybody's, so it must have exactly our letters.
         if prefix.is_empty() {
@@ -45,6 +33,7 @@ fn is_near(one: &str, other: &str, slips: usize) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::names;
 
     #[test]
     fn a_near_miss_is_known_and_other_peoples_keys_are_left_alone() {
@@ -63,7 +52,7 @@ mod tests {
         }
         let others = "storage.kubesphere.io/allow-clone kubesphere.io/alias-name kubesphere.io/creator pvc-name path \
                       example.com/reclaim-policy pvkit.dev/reclaimable";
-        for key in others.split(' ').chain(KEYS).chain([names::PROBLEM, names::BOUND_EXPORT, names::WOKEN]) {
+        for key in others.split(' ').chain(FROM_TENANTS).chain(names::FROM_US) {
             assert_eq!(meant(key), None, "{key}");
         }
     }
