@@ -159,19 +159,25 @@ impl Running {
             .unwrap_or_default()
     }
 
-    /// The sum of the samples whose name and labels start with `start`.
+    /// The samples whose name and labels start with `start`. Panics if the scrape fails, so that a service
+    /// that has ended does not pass for one that did nothing.
+    #[track_caller]
+    pub fn samples(&self, start: &str) -> Vec<i64> {
+        let (status, text) = self.probe("/metrics");
+        assert_eq!(status, 200, "the service does not serve its metrics");
+        let lines = text.lines().filter(|line| line.starts_with(start));
+        lines.map(|line| line.rsplit(' ').next().unwrap().parse().unwrap()).collect()
+    }
+
+    /// The sum of those samples, which is 0 for a counter that has not counted yet.
+    #[track_caller]
     pub fn metric(&self, start: &str) -> i64 {
-        let (_, text) = self.probe("/metrics");
-        text.lines()
-            .filter(|line| line.starts_with(start))
-            .map(|line| line.rsplit(' ').next().unwrap().parse::<i64>().unwrap())
-            .sum()
+        self.samples(start).iter().sum()
     }
 
     /// The `pvkit_watch_healthy` of each kind.
     pub fn watches(&self) -> Vec<bool> {
-        let (_, text) = self.probe("/metrics");
-        text.lines().filter(|line| line.starts_with("pvkit_watch_healthy")).map(|line| line.ends_with('1')).collect()
+        self.samples("pvkit_watch_healthy").iter().map(|sample| *sample == 1).collect()
     }
 
     /// How many writes it has tried.

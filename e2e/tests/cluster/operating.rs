@@ -64,7 +64,7 @@ fn a_missing_crd_or_permission_is_named_and_keeps_the_service_unready() {
     let mut service = cluster.launch(NFS, &cluster.identity(NFS).kubeconfig, &["--log-format=json"]);
     service.wait_for_log("the CRD nfsexportpolicies.pvkit.dev is not installed");
     assert_eq!((service.probe("/healthz").0, service.probe("/readyz").0), (200, 503));
-    assert_eq!(service.metric("pvkit_watch_healthy{kind=\"NfsExportPolicy\""), 0);
+    assert_eq!(service.samples("pvkit_watch_healthy{kind=\"NfsExportPolicy\""), [0]);
     assert!(service.log().lines().all(|line| serde_json::from_str::<Value>(line).unwrap()["level"].is_string()));
 
     let mut stranger = cluster.launch(KEEPER, &cluster.identity(NFS).kubeconfig, &["--metrics-bind-address=0"]);
