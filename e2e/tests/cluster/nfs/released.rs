@@ -92,11 +92,14 @@ fn a_hand_written_pv_that_is_reclaimable_serves_plain_claims() {
 #[test]
 fn only_a_pv_with_an_expiry_expires() {
     let (cluster, tenant) = (shared(), shared().tenant("expiry"));
-    let kept = release(cluster, &tenant, &nfs_claim("expiry/kept", &[RETAIN, ("retain-for", "7d")]));
+    let forever = release(cluster, &tenant, &nfs_claim("expiry/forever", &[RETAIN]));
+    let long = release(cluster, &tenant, &nfs_claim("expiry/long", &[RETAIN, ("retain-for", "7d")]));
     let short = release(cluster, &tenant, &nfs_claim("expiry/short", &[("retain-for", "2s")]));
     assert!(text(&cluster.event(&short, "PVDeleted")["message"]).contains("retain-for has passed"));
     cluster.wait(VOLUME, name(&short), "be gone", Value::is_null);
-    assert_eq!(cluster.get(VOLUME, name(&kept)), kept);
+    for kept in [forever, long] {
+        assert_eq!(cluster.get(VOLUME, name(&kept)), kept);
+    }
 }
 
 #[test]
