@@ -92,10 +92,10 @@ impl Write {
                 let mut spec = record_spec(&Choices::new(), choices);
                 spec["node"] = disk.host().into();
                 spec["path"] = disk.path().into();
-                json!({
-                    "apiVersion": RECORD.api_version, "kind": RECORD.name,
-                    "metadata": {"name": name}, "spec": spec, "status": status,
-                })
+                let mut record = json!({"apiVersion": RECORD.api_version, "kind": RECORD.name});
+                // Merging leaves out the fields that are null, which a create would store.
+                json_patch::merge(&mut record, &json!({"metadata": {"name": name}, "spec": spec, "status": status}));
+                record
             }
             Self::Remember { record, before, choices, status, .. } => {
                 json!({"metadata": guard(record), "spec": record_spec(before, choices), "status": status})

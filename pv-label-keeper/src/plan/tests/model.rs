@@ -132,6 +132,9 @@ impl Model {
         let Some(write) = plan.write else { return false };
         let mut patch = write.body();
         self.wakes += usize::from(matches!(write, Write::Wake { .. }));
+        if let Write::CreateRecord { .. } = write {
+            assert!(!patch["spec"].as_object().unwrap().values().any(Value::is_null), "{patch}");
+        }
         if patch.is_array() {
             patch.as_array_mut().unwrap().retain(|operation| operation["op"] != "test");
             let mut volume = self.volume.clone();
