@@ -35,6 +35,8 @@ fn what_a_person_chose_comes_back_and_nothing_else() {
         ("record a=1,pvkit.dev/keep-labels=true; new", "a=1"),
         ("new; label a=1; new; !unrecord; record b=1; new", "a=1,b=1"),
         ("new; label a=1; label pvkit.dev/keep-labels=false; new; label b=1; new", ""),
+        ("new; label pvkit.dev/keep-labels=false; record a=1; label b=1,pvkit.dev/keep-labels; new", "b=1"),
+        ("new; label a=1; twin b=1; label a=2", "a=2"),
     ]);
 }
 

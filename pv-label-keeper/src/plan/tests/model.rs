@@ -40,6 +40,8 @@ pub struct Model {
     volume: Value,
     /// The last state of earlier PVs, as a running keeper would have seen it.
     departed: Vec<Value>,
+    /// A second PV of the disk, created in the same second.
+    twin: Value,
     record: Option<Value>,
     rules: Value,
     node: Option<Value>,
@@ -51,7 +53,7 @@ pub struct Model {
 impl Model {
     fn state(&self, filter: &Filter) -> State {
         let mut state = State::default();
-        for volume in self.departed.iter().chain([&self.volume]).filter(|volume| !volume.is_null()) {
+        for volume in self.departed.iter().chain([&self.twin, &self.volume]).filter(|volume| !volume.is_null()) {
             state.see_volume(listed(volume, |object| Volume::trim(object, filter)));
         }
         // Every pause is over at once.
@@ -198,6 +200,11 @@ impl Model {
                     let claim = self.volume["spec"]["claimRef"].clone();
                     self.create("velero", metadata, false);
                     json_patch::merge(&mut self.volume, &json!({"spec": {"claimRef": claim}}));
+                }
+                "twin" => {
+                    let mut twin = self.volume.clone();
+                    twin["metadata"] = json!({"name": "another", "labels": pairs(list)});
+                    self.twin = self.stamp(twin);
                 }
                 "label" => self.edit_volume(&json!({"metadata": {"labels": pairs(list)}})),
                 "reserve" => self.edit_volume(&json!({"metadata": {"annotations": {RESERVED_FOR: value}}})),

@@ -65,6 +65,8 @@ fn the_application_comes_first_among_the_writers_wherever_the_pod_lists_it() {
     let (pod, warning, _) = plain(json!({}), unknown).admit();
     assert!(pod["spec"]["initContainers"].is_null() && warning.ends_with("set fsGroup"), "{warning}");
     assert!(plain(json!({"supplementalGroups": [44]}), json!({})).container().is_null(), "it may start as root");
+    let usual_mode = json!({"rule": {"ownership": {"directoryMode": "0755"}}});
+    assert!(plain(json!({}), usual_mode).container().is_object(), "the volume may have another mode");
 }
 
 #[test]
