@@ -128,9 +128,9 @@ fn one_replica_leads_hands_over_on_sigterm_and_stops_writing_when_cut_off() {
     cluster.create(&nfs_claim("default/b", &[]));
     cluster.bound("default/b");
 
-    // The second now sees everything but cannot renew.
+    // The second now sees everything but the Lease, so only its own clock can stop it.
     let holder = cluster.get(LEASE, KEY)["spec"]["holderIdentity"].clone();
-    let pause = proxy.pause_before("PATCH leases");
+    let pause = proxy.pause_before("GET leases");
     pause.reached();
     let third = cluster.run(NFS, &["--leader-elect"]);
     cluster.wait(LEASE, KEY, "pass on", |lease| {
