@@ -3,11 +3,11 @@
 use std::time::{Duration, Instant};
 
 use e2e::{
-    NFS, SERVICES,
+    KEEPER, NFS, WEBHOOK,
     client::name,
     cluster::Cluster,
     local::local_volume,
-    objects::{CLAIM, INITIALIZER, POLICY, VOLUME, With, example, nfs_claim, pod},
+    objects::{CLAIM, INITIALIZER, POLICY, VOLUME, With, example, init_containers, nfs_claim, pod},
     proxy::{Fault, Proxy},
     until,
 };
@@ -20,7 +20,10 @@ fn after_a_restore_of_etcd_every_cache_is_right_again_without_a_restart() {
     cluster.use_local_path();
     let own = json!({"spec": {"exports": [{"server": "nas.example.com", "pathPrefix": "/exports/default"}], "namespaceSelector": null}});
     cluster.create(&example("nfs-export-policy").with(json!({"metadata": {"name": "default"}})).with(own));
-    let services = SERVICES.map(|service| cluster.run(service, &[]));
+    // Like a load balancer, the proxy hides from the webhook that the API server was away.
+    let balancer = Proxy::start(&cluster, WEBHOOK);
+    let webhook = cluster.launch(WEBHOOK, &balancer.kubeconfig, &[]).ready();
+    let services = [cluster.run(NFS, &[]), webhook, cluster.run(KEEPER, &[])];
     cluster.wait_for_injection(&pod("default/app", "data"));
 
     cluster.restore_after(|| {
@@ -32,7 +35,11 @@ fn after_a_restore_of_etcd_every_cache_is_right_again_without_a_restart() {
         cluster.bound("team/lost");
         cluster.provision(&local_volume("node01", "lost"));
         cluster.delete(INITIALIZER, "local-path-ownership");
+        let injected = || init_containers(&cluster.dry_run(&pod("default/app", "data")).unwrap()).len();
+        until("the webhook to see the deletion", injected, |count| *count == 0);
+        balancer.hang(true);
     });
+    balancer.hang(false);
 
     cluster.create(&nfs_claim("default/new", &[]));
     cluster.bound("default/new");
