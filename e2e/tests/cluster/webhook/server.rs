@@ -92,6 +92,8 @@ fn floods_and_the_largest_pods_are_answered_within_half_the_memory_limit() {
     let idle: Vec<_> = (0..400).flat_map(|_| ["probes", "admission"].map(unfinished)).collect();
     assert_eq!(webhook.probe("/readyz").0, 200);
     assert_eq!(cluster.review(&webhook, &bundle, &pod("default/app", "data"))["patchType"], "JSONPatch");
+    let evicted = webhook.metric("pvkit_outcomes_total{reason=\"ConnectionEvicted\"");
+    assert!(evicted > 0, "the answers waited for the idle clients to time out");
     let open = std::fs::read_dir(format!("/proc/{}/fd", webhook.pid().as_raw_pid())).unwrap().count();
     assert!(open < 450, "{open} descriptors for {} clients", idle.len());
     assert!(webhook.peak_memory() < MOST_MEMORY, "{} MB", webhook.peak_memory());
