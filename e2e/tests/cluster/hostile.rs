@@ -117,6 +117,24 @@ fn an_object_that_cannot_be_written_or_read_is_told_once_and_not_taken_for_delet
 }
 
 #[test]
+fn a_pv_that_grows_unreadable_keeps_its_record_as_it_is() {
+    let cluster = Cluster::with(KEEPER, &[]);
+    let keeper = cluster.run(KEEPER, &[]);
+    let pin = |disk: &str| {
+        let (volume, labels) = (cluster.provision(&local_volume("node01", disk)), json!({"pin": disk}));
+        cluster.label(VOLUME, name(&volume), &labels);
+        (cluster.wait_for_record(&volume, &labels, "Present"), volume)
+    };
+    let (record, volume) = pin("grown");
+    cluster.event(&cluster.patch(VOLUME, name(&volume), &many_labels()), "ObjectUnreadable");
+    pin("next");
+    keeper.stop();
+    let _keeper = cluster.run(KEEPER, &[]);
+    pin("after-a-restart");
+    assert_eq!(cluster.records(&volume), [record]);
+}
+
+#[test]
 fn a_refusal_in_words_that_change_is_tried_again_slowly_and_told_once() {
     const VERSION: &str = "admissionregistration.k8s.io/v1";
     let cluster = Cluster::with(NFS, &[]);
