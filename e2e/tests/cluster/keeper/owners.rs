@@ -16,7 +16,7 @@ fn bind(cluster: &Cluster, disk: &Value) -> Value {
     cluster.provision(disk);
     cluster.wait_for_phase(VOLUME, name(disk), "Available");
     cluster.create(&claim(&format!("default/{class}"), class));
-    cluster.bound(&format!("default/{class}"))
+    cluster.bound_with_resync(&format!("default/{class}"))
 }
 
 fn reclaim(cluster: &Cluster, disk: &Value) {

@@ -65,7 +65,7 @@ fn a_bound_or_released_pv_and_anothers_claim_ref_stay_as_they_are() {
     reserve(&disk, json!("default/taken"));
     cluster.wait_for_reservation(&disk, "default/taken");
     cluster.create(&claim("default/taken", "taken"));
-    let bound = cluster.bound("default/taken");
+    let bound = cluster.bound_with_resync("default/taken");
     assert_eq!(reserve(&disk, json!("default/next")), bound["spec"]);
     assert!(text(&cluster.event(&bound, "ReservationBlocked")["message"]).contains("the claim default/taken has it"));
     cluster.delete(CLAIM, "default/taken");
@@ -116,7 +116,7 @@ fn a_claim_that_binds_just_before_the_keepers_write_keeps_its_disk() {
         pause.reached();
         let refused = stale();
         cluster.create(&claim(&key, class));
-        let bound = cluster.bound(&key);
+        let bound = cluster.bound_with_resync(&key);
         drop(pause);
         until("the guard to fail", stale, |count| *count > refused);
         catch_up(&cluster);

@@ -28,10 +28,7 @@ fn what_the_go_provisioner_left_is_taken_over_as_it_is() {
             },
         })));
         cluster.wait_for_phase(VOLUME, name(&volume), "Bound");
-        // This stands for Kubernetes' resync, which is off here. One write can come before its cache has the PV.
-        let wake = || tenant.annotate(CLAIM, &format!("go/{claim}"), "wake", fastrand::u64(..).to_string());
-        e2e::until("Kubernetes to bind the claim", wake, |claim| claim["status"]["phase"] == "Bound");
-        (created, cluster.bound(&format!("go/{claim}")))
+        (created, cluster.bound_with_resync(&format!("go/{claim}")))
     };
     let (_, overruled) = whole("overruled", "Delete", "Retain", true);
     let (recycling, recycled) = whole("recycled", "Recycle", "Recycle", true);

@@ -61,7 +61,7 @@ fn store_nfs_objects(cluster: &Cluster) {
     cluster.create(&nfs_volume("by-hand", "by-hand").with(reclaimable));
     cluster.wait_for_phase(VOLUME, "by-hand", "Available");
     cluster.create(&e2e::objects::claim("team/by-hand", "by-hand"));
-    cluster.bound("team/by-hand");
+    cluster.bound_with_resync("team/by-hand");
     cluster.wait(VOLUME, "by-hand", "know its tenant", |volume| {
         volume["metadata"]["annotations"]["pvkit.dev/namespace-uid"].is_string()
     });

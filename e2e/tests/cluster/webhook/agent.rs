@@ -35,7 +35,7 @@ fn a_huge_tree_holds_its_own_pod_past_the_time_out_and_no_other() {
         cluster.create(&nfs_volume(name, "local-path").with(json!({"spec": spec})));
         cluster.wait_for_phase(VOLUME, name, "Available");
         cluster.create(&claim(&format!("default/{name}"), "local-path"));
-        cluster.bound(&format!("default/{name}"));
+        cluster.bound_with_resync(&format!("default/{name}"));
     }
     let _webhook = cluster.run(WEBHOOK, &["--node-agent=always"]);
     let account = cluster.account("volume-init-webhook-system", "volume-init-agent");
