@@ -4,7 +4,6 @@ use e2e::{
     cluster::Cluster,
     objects::{CLAIM, NAMESPACE, VOLUME, With, annotation, claim, nfs_claim, nfs_volume},
     proxy::Proxy,
-    until,
 };
 use serde_json::{Value, json};
 
@@ -120,11 +119,7 @@ fn a_pv_whose_new_claim_is_bound_elsewhere_goes_back_to_released() {
     cluster.patch(VOLUME, "rival", &json!({"spec": {"accessModes": ["ReadWriteOnce"]}}));
     cluster.wait_for_phase(VOLUME, "rival", "Available");
     tenant.patch(CLAIM, "jilted/data", &json!({"spec": {"volumeName": "rival"}}));
-    until(
-        "the rival to win",
-        || tenant.annotate(CLAIM, "jilted/data", "wake", fastrand::u32(..).to_string()),
-        |claim| claim["status"]["phase"] == "Bound",
-    );
+    cluster.bound_with_resync("jilted/data");
     drop(pause);
 
     cluster.event(&before, "PVReleased");
