@@ -27,8 +27,9 @@ use crate::{
 };
 
 const API_SERVER: &str = "kube-apiserver";
+const MANAGER: &str = "kube-controller-manager";
 /// In the order in which they start.
-const PROGRAMS: [&str; 4] = ["etcd", API_SERVER, "kube-controller-manager", "kube-scheduler"];
+const PROGRAMS: [&str; 4] = ["etcd", API_SERVER, MANAGER, "kube-scheduler"];
 const PEER: &str = "http://127.0.0.1:0";
 
 /// The network of a cluster that has real nodes.
@@ -174,13 +175,14 @@ impl Cluster {
 
     fn start_programs(&self) {
         for program in PROGRAMS {
-            self.start_program(program);
+            self.start_program(program, "");
         }
     }
 
     /// Returns once the program works.
-    fn start_program(&self, program: &'static str) {
-        let mut process = self.sandbox.spawn(&tools::kubernetes(program), &words(&self.flags[program]), &[]);
+    fn start_program(&self, program: &'static str, more_flags: &str) {
+        let flags = words(&format!("{} {more_flags}", self.flags[program]));
+        let mut process = self.sandbox.spawn(&tools::kubernetes(program), &flags, &[]);
         let works = || match program {
             "etcd" => std::net::TcpStream::connect(self.store.trim_start_matches("http://")).is_ok(),
             API_SERVER => self.call("GET", "/readyz", &Value::Null).is_ok(),
@@ -200,7 +202,13 @@ impl Cluster {
 
     pub fn restart_api_server(&self) {
         lock(&self.processes).remove(API_SERVER);
-        self.start_program(API_SERVER);
+        self.start_program(API_SERVER, "");
+    }
+
+    /// Of a flag that is given twice, the later one counts.
+    pub(crate) fn restart_controller_manager(&self, more_flags: &str) {
+        lock(&self.processes).remove(MANAGER);
+        self.start_program(MANAGER, more_flags);
     }
 
     /// Takes a snapshot of etcd, does `lost`, and restores the control plane from the snapshot.

@@ -72,6 +72,8 @@ struct Weather {
     hung: bool,
     /// The call that must wait.
     paused: Option<&'static str>,
+    /// The call whose reply must wait.
+    reply_paused: Option<&'static str>,
     /// How often the watches were ended, and whether the last time was by expiry.
     ended: (u32, bool),
 }
@@ -95,7 +97,20 @@ type Body = UnsyncBoxBody<Bytes, io::Error>;
 impl Proxy {
     /// It passes requests on with the rights of the service's own ServiceAccount.
     pub fn start(cluster: &Cluster, service: &str) -> Self {
-        let upstream = cluster.identity(service).raw;
+        Self::to(cluster, cluster.identity(service).raw)
+    }
+
+    /// Starts the controller manager again, behind a proxy.
+    pub fn for_controller_manager(cluster: &Cluster) -> Self {
+        let proxy = Self::to(cluster, cluster.admin.raw.clone());
+        // Watches are passed on line by line, so they must not be protobuf.
+        let kubeconfig = proxy.kubeconfig.display();
+        cluster
+            .restart_controller_manager(&format!("--kubeconfig={kubeconfig} --kube-api-content-type=application/json"));
+        proxy
+    }
+
+    fn to(cluster: &Cluster, upstream: kube::Client) -> Self {
         let shared = Arc::new(Shared {
             upstream,
             log: Mutex::default(),
@@ -143,6 +158,13 @@ impl Proxy {
         Pause { proxy: self, call }
     }
 
+    /// Lets the next calls of this description through, and makes their replies wait until the result is dropped.
+    pub fn pause_after(&self, call: &'static str) -> Pause<'_> {
+        self.log().stopped = 0;
+        self.shared.weather.send_modify(|weather| weather.reply_paused = Some(call));
+        Pause { proxy: self, call }
+    }
+
     /// While hung, no request is answered and no event passes.
     pub fn hang(&self, hung: bool) {
         self.shared.weather.send_modify(|weather| weather.hung = hung);
@@ -175,7 +197,7 @@ impl Pause<'_> {
 
 impl Drop for Pause<'_> {
     fn drop(&mut self) {
-        self.proxy.shared.weather.send_modify(|weather| weather.paused = None);
+        self.proxy.shared.weather.send_modify(|weather| (weather.paused, weather.reply_paused) = (None, None));
     }
 }
 
@@ -211,10 +233,15 @@ impl Shared {
             Some(Fault::KillBefore) => return Err(self.kill()),
             _ => {}
         }
+        let reply_waits = weather.borrow().reply_paused == Some(&call);
         let (head, body) = self.upstream.send(request).await.map_err(io::Error::other)?.into_parts();
         let body = body.map_err(io::Error::other).boxed_unsync();
         if is_write && (is_dry_run || head.status.is_success()) {
-            lock(&self.log).landed.push(call);
+            lock(&self.log).landed.push(call.clone());
+        }
+        if reply_waits {
+            lock(&self.log).stopped += 1;
+            weather.wait_for(|weather| weather.reply_paused != Some(&call)).await.map_err(io::Error::other)?;
         }
         match fault {
             Some(Fault::KillAfter) => Err(self.kill()),
