@@ -1,5 +1,7 @@
 //! A claim that has its PV: finishing the bind, and edits afterwards.
 
+use std::time::Duration;
+
 use common::cluster::events::Note;
 use serde_json::json;
 
@@ -16,21 +18,29 @@ use crate::model::{
     volume::{Applied, Phase, ReclaimPolicy, Source, Volume},
 };
 
+/// We can see that a PV is Bound before the PV controller has heard the reply to its own write. A wake in that moment
+/// makes it bind from the older version, meet a conflict and give up. So a claim that still waits is woken again,
+/// this many seconds after its PV turned Bound. After that, the resync is near.
+const WAKE_AGAIN_AFTER: [i64; 3] = [2, 4, 8];
+
 impl ClaimPlanner<'_> {
     /// Kubernetes looks at a claim that names its PV only every 15 s, or when the claim is written to.
     pub(super) fn wake(self, volume: &Volume) -> Plan {
         let claim = self.claim;
+        let Some(managed) = &volume.managed else { return Plan::default() };
         match &claim.volume {
-            _ if volume.managed.is_none() => Plan::default(),
             // A backup tool restored it as bound, but without the name.
             None if claim.phase == claim::Phase::Lost => {
                 Plan::of(Write::UpdateClaim(claim.target(), ClaimChange::NameVolume(volume.name.clone())))
             }
             // Any earlier, and the PV controller might not have seen the PV yet.
             Some(_) if volume.phase == Phase::Bound => {
+                let waited = managed.since.map_or(i64::MAX, |since| self.planner.now - since);
+                let round = WAKE_AGAIN_AFTER.iter().filter(|after| waited >= **after).count();
+                let again = WAKE_AGAIN_AFTER.get(round).map(|after| Duration::from_secs(after.abs_diff(waited)));
                 let mark =
                     if was_moved_under_claim(volume) { volume.uid.to_string() } else { volume.version.to_string() };
-                Plan::annotate(claim, vec![(names::WOKEN, Some(mark))])
+                Plan { again, ..Plan::annotate(claim, vec![(names::WOKEN, Some(format!("{mark}/{round}")))]) }
             }
             _ => Plan::default(),
         }
@@ -38,7 +48,10 @@ impl ClaimPlanner<'_> {
 
     pub(super) fn tend(self, volume: &Volume) -> Plan {
         // The claim may look Bound only because Kubernetes is about to mark it Lost, for the PV that the move deleted.
+        // One wake is enough while it looks so, whichever round that was.
+        let woken_for = self.claim.annotation(names::WOKEN).and_then(|mark| mark.split('/').next());
         if was_moved_under_claim(volume)
+            && woken_for != Some(&volume.uid)
             && let plan @ Plan { write: Some(_), .. } = self.wake(volume)
         {
             return plan;

@@ -4,6 +4,7 @@ use e2e::{
     cluster::Cluster,
     objects::{CLAIM, NAMESPACE, VOLUME, With, annotation, claim, nfs_claim, nfs_volume},
     proxy::Proxy,
+    until,
 };
 use serde_json::{Value, json};
 
@@ -86,6 +87,30 @@ fn a_hand_written_pv_that_is_reclaimable_serves_plain_claims() {
         .tenant("plain-heir")
         .create(&claim("plain-heir/data", "plain-b").with(json!({"spec": {"volumeName": "plain-b"}})));
     assert_eq!(name(&cluster.bound("plain-heir/data")), "plain-b");
+}
+
+#[test]
+fn a_claim_is_woken_again_if_kubernetes_gave_up_its_bind() {
+    let cluster = Cluster::with(NFS, &[]);
+    let (manager, proxy) = (Proxy::for_controller_manager(&cluster), Proxy::start(&cluster, NFS));
+    let _service = cluster.launch(NFS, &proxy.kubeconfig, &[]).ready();
+    let tenant = cluster.tenant("slow");
+    let volume = release(&cluster, &tenant, &nfs_claim("slow/data", &[RETAIN]));
+
+    // Kubernetes looks at the claim before the swap, so that only a wake can make it look again.
+    let swap = proxy.pause_before("PATCH persistentvolumes");
+    let claim = tenant.create(&nfs_claim("slow/data", &[]).with(json!({"spec": {"volumeName": name(&volume)}})));
+    cluster.event(&claim, "FailedBinding");
+
+    // It marks the PV Bound, and does not hear the reply. So the bind after the first wake marks it again, from the
+    // old version, and ends in a conflict.
+    let pause = manager.pause_after("PUT persistentvolumes/status");
+    drop(swap);
+    until("the write that conflicts", || pause.reached(), |writes| *writes >= 2);
+    assert_eq!(cluster.get(CLAIM, "slow/data")["status"]["phase"], "Pending");
+    drop(pause);
+
+    assert_eq!(uid(&cluster.bound("slow/data")), uid(&volume));
 }
 
 #[test]

@@ -136,6 +136,28 @@ fn a_claim_is_woken_only_if_it_names_its_pv_and_the_pv_shows_bound() {
 }
 
 #[test]
+fn a_claim_that_still_waits_is_woken_three_more_times() {
+    let mut waiting = claim("").with(json!({"spec": {"volumeName": "pv"}}));
+    for (waited, expected, again) in [
+        (-5, "tell", Some(7)),
+        (0, "nothing", Some(2)),
+        (1, "nothing", Some(1)),
+        (2, "tell", Some(2)),
+        (3, "nothing", Some(1)),
+        (4, "tell", Some(4)),
+        (8, "tell", None),
+        (3600, "nothing", None),
+    ] {
+        let volume = made_for("", &[]).with(json!({"status": {"lastPhaseTransitionTime": time(waited)}}));
+        let plan = Scene::new(&[waiting.clone(), volume]).claim();
+        assert_eq!((&*plan.summary(), plan.again), (expected, again.map(Duration::from_secs)), "{waited}");
+        if plan.write.is_some() {
+            waiting = waiting.with(plan.body());
+        }
+    }
+}
+
+#[test]
 fn growth_goes_to_the_pv_first_and_then_to_the_claims_status() {
     let larger = bound_to(claim(""), "pv").with(json!({"spec": {"resources": {"requests": {"storage": "2Gi"}}}}));
     let plan = Scene::new(&[larger.clone(), made_for("", &[])]).claim();

@@ -104,8 +104,11 @@ fn a_grant_follows_the_data_and_reaches_no_further() {
         }
     }
     let (_, moved) = copy_of(&made_for("", &[]));
+    for (mark, expected) in [("pv-2", "nothing"), ("pv-2/0", "nothing"), ("pv-1/3", "tell")] {
+        let woken = bound_to(claim(&format!("woken-for={mark}")), "pv");
+        Scene::new(&[woken, moved.clone(), usual(), old()]).requiring().claim().says(expected, "");
+    }
     let woken = bound_to(claim("woken-for=pv-2"), "pv");
-    Scene::new(&[woken.clone(), moved.clone(), usual(), old()]).requiring().claim().says("nothing", "");
     Scene::new(&[woken, moved, old()]).requiring().claim().says("tell ExportChanged GrantWithdrawn", "");
 }
 
