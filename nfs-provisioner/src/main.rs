@@ -46,13 +46,12 @@ enum Command {
 fn main() -> ExitCode {
     let Settings { command, limits, election, common } = settings::load();
     match command {
-        Some(Command::Check(arguments)) => return run::check::run(&arguments, LEASE),
-        Some(Command::SuggestPolicies(arguments)) => return run::suggest::run(&arguments),
-        None => {}
+        Some(Command::Check(arguments)) => run::check::run(&arguments, LEASE),
+        Some(Command::SuggestPolicies(arguments)) => service::run_command(run::suggest::print_policies(&arguments)),
+        None => service::run::<Settings>("nfs-provisioner", &common, async |service| {
+            let identity = Identity { reporter: REPORTER, lease: Some((LEASE, &election)) };
+            run::spawn(&Cluster::connect(service, &common, identity).await?, limits);
+            Ok(())
+        }),
     }
-    service::run::<Settings>("nfs-provisioner", &common, async |service| {
-        let identity = Identity { reporter: REPORTER, lease: Some((LEASE, &election)) };
-        run::spawn(&Cluster::connect(service, &common, identity).await?, limits);
-        Ok(())
-    })
 }

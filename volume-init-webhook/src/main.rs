@@ -57,7 +57,7 @@ fn main() -> ExitCode {
         Some(Command::Fix(arguments)) => fix::run(&arguments),
         Some(Command::Agent(arguments)) => agent::run(&arguments),
         Some(Command::Wait(arguments)) => agent::wait::run(&arguments),
-        Some(Command::Explain(arguments)) => explain::run(&arguments),
+        Some(Command::Explain(arguments)) => service::run_command(explain::run(&arguments)),
         Some(Command::Check(arguments)) => check::run(&arguments),
         None => service::run::<Settings>(NAME, &common, async |service| {
             let cluster = Cluster::connect(service, &common, Identity { reporter: NAME, lease: None }).await?;

@@ -63,20 +63,16 @@ pub struct Service {
 
 /// Runs the shared checks and then `own`, prints the report, and fails if a check did.
 pub fn run(arguments: &Arguments, service: &Service, own: impl AsyncFnOnce(&Install, &mut Report)) -> ExitCode {
-    let report = match service::block_on(examine(arguments, service, own)) {
-        Ok(report) => report,
-        Err(error) => {
-            eprintln!("error: {error:#}");
-            return ExitCode::FAILURE;
-        }
-    };
-    let text = match arguments.output {
-        Format::Text => report.to_string(),
-        Format::Json => format!("{:#}", serde_json::json!(report)),
-    };
-    // `println!` would panic once a reader such as `head` has closed the pipe.
-    let _ = writeln!(std::io::stdout(), "{text}");
-    if report.has_failed() { ExitCode::FAILURE } else { ExitCode::SUCCESS }
+    service::run_command(async {
+        let report = examine(arguments, service, own).await?;
+        let text = match arguments.output {
+            Format::Text => report.to_string(),
+            Format::Json => format!("{:#}", serde_json::json!(report)),
+        };
+        // `println!` would panic once a reader such as `head` has closed the pipe.
+        let _ = writeln!(std::io::stdout(), "{text}");
+        Ok(if report.has_failed() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    })
 }
 
 async fn examine(

@@ -1,6 +1,6 @@
 //! A service's life: logging, start-up, readiness and shutdown.
 
-use std::process::ExitCode;
+use std::process::{ExitCode, Termination};
 
 use clap::CommandFactory;
 use tokio::signal::unix::{SignalKind, signal};
@@ -41,8 +41,19 @@ pub fn run<All: CommandFactory>(
     }
 }
 
+/// Runs a subcommand that ends by itself, and prints its error.
+pub fn run_command(work: impl Future<Output = anyhow::Result<impl Termination>>) -> ExitCode {
+    match block_on(work) {
+        Ok(ending) => ending.report(),
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
 /// One thread is enough: the services wait for the API server, not for the CPU.
-pub fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let result = runtime.block_on(work);
     runtime.shutdown_background();

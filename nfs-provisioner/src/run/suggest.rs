@@ -1,16 +1,13 @@
 //! `nfs-provisioner suggest-policies`. It lists PVs and namespaces, and writes nothing to the cluster.
 
-use std::{io::Write as _, path::PathBuf, process::ExitCode, time::Duration};
+use std::{io::Write as _, path::PathBuf, time::Duration};
 
 use anyhow::Context;
 use clap::Args;
-use common::{
-    cluster::{
-        api::{self, Api},
-        kind::{NAMESPACE, VOLUME},
-        query::Query,
-    },
-    serve::service,
+use common::cluster::{
+    api::{self, Api},
+    kind::{NAMESPACE, VOLUME},
+    query::Query,
 };
 
 use crate::{
@@ -29,17 +26,7 @@ pub struct Arguments {
     kubeconfig: Option<PathBuf>,
 }
 
-pub fn run(arguments: &Arguments) -> ExitCode {
-    match service::block_on(print_policies(arguments)) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("error: {error:#}");
-            ExitCode::FAILURE
-        }
-    }
-}
-
-async fn print_policies(arguments: &Arguments) -> anyhow::Result<()> {
+pub async fn print_policies(arguments: &Arguments) -> anyhow::Result<()> {
     let api = Api::new(api::connect(arguments.kubeconfig.as_deref()).await?, "nfs-provisioner", TIMEOUT, 1);
     let mut state = State::default();
     Query::all(VOLUME).load(&api, Volume::trim, |update| state.see_volume(update)).await.context("cannot list PVs")?;

@@ -13,12 +13,11 @@ use std::{
     fmt::Write as _,
     io::{ErrorKind, IsTerminal, Write as _},
     path::PathBuf,
-    process::ExitCode,
 };
 
 use anyhow::{Context, ensure};
 use clap::{Args, ValueEnum};
-use common::{serve::service, values::text};
+use common::values::text;
 
 use self::{input::Document, report::Report, settings::Overrides, sources::Sources, workload::Workload};
 
@@ -61,17 +60,7 @@ enum Format {
     Json,
 }
 
-pub fn run(arguments: &Arguments) -> ExitCode {
-    match service::block_on(explain(arguments)) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("error: {error:#}");
-            ExitCode::FAILURE
-        }
-    }
-}
-
-async fn explain(arguments: &Arguments) -> anyhow::Result<()> {
+pub async fn run(arguments: &Arguments) -> anyhow::Result<()> {
     let documents = read_input(arguments)?;
     let mut sources = Sources::open(arguments, &documents).await?;
     let from_files =
