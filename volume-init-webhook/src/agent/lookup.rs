@@ -146,7 +146,8 @@ fn assignment(verdict: Option<&Verdict>, fields: &HashMap<String, String>) -> Re
         return Err(format!("the rule {} is skipped: {why}", rule.name));
     }
     let (waiter, fixer) = verdict
-        .and_then(Verdict::waiter)
+        .and_then(Verdict::fixer)
+        .and_then(|fixer| Some((fixer.waiter.as_ref()?, fixer)))
         .ok_or("no ownership rule applies to it now. `volume-init-webhook explain` shows why")?;
     let value = |name: &str| {
         let variable = fixer.variables.iter().find(|variable| variable["name"] == name);

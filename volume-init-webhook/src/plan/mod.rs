@@ -248,11 +248,11 @@ impl<'a: 'c, 'c> PodVolume<'a, 'c> {
             }
             Action::Fix { ownership, modes } => {
                 let fixer = self.fixer(ownership, *modes, confinement, facts)?;
-                match (self.options.agent.node_agent, confinement.forbids_root()) {
+                ContainerKind::Fixer(Box::new(match (self.options.agent.node_agent, confinement.forbids_root()) {
                     (AgentUse::Off, Some(why)) => return Err(format!("{why}: add the component node-agent")),
-                    (AgentUse::Off | AgentUse::Fallback, None) => ContainerKind::Fixer(Box::new(fixer)),
+                    (AgentUse::Off | AgentUse::Fallback, None) => fixer,
                     _ => self.waiter(fixer, (ownership, *modes), confinement, facts),
-                }
+                }))
             }
             Action::Dangling(name) => return Err(format!("it has no container {name}")),
         };

@@ -3,7 +3,7 @@
 use common::values::text::quote;
 use fixer::{Job, Modes, Owner, Place, Policy, Purpose, Recursive, Rights, Role, Scope, User, Users, place};
 
-use super::{OWN_ROOT, PodVolume, confinement::Confinement, places::Places, users::id, write::Fixer};
+use super::{PodVolume, confinement::Confinement, places::Places, users::id, write::Fixer};
 use crate::{
     model::{
         claim::Class,
@@ -61,18 +61,12 @@ impl PodVolume<'_, '_> {
             on_error: if job.dry_run { OnError::Continue } else { ownership.on_error },
             variables: places.expressions.variables(),
             volume: self.volume.name.clone(),
-            mount_path: format!("{OWN_ROOT}/{}", self.volume.name),
-            // DAC_READ_SEARCH would do for a dry run, but Pod Security `baseline` does not allow it.
-            capabilities: if job.dry_run {
-                vec!["DAC_OVERRIDE"]
-            } else {
-                vec!["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID"]
-            },
             takes_only_defaults: confinement.takes_only_defaults(),
             job,
             resources,
             outlook: lines,
             warnings,
+            waiter: None,
         })
     }
 

@@ -3,19 +3,16 @@
 use std::ops::RangeInclusive;
 
 use fixer::{Job, Modes, OnNode};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{
-    OWN_ROOT, PodVolume,
+    PodVolume,
     confinement::Confinement,
     expression::is_known_on_node,
     users::id,
-    write::{ContainerKind, Fixer, Waiter},
+    write::{Fixer, Waiter},
 };
-use crate::{
-    model::{expansion::literal, initializer::Ownership, names::STATUS_VOLUME},
-    state::Facts,
-};
+use crate::{model::initializer::Ownership, state::Facts};
 
 /// The user of our image.
 const NOBODY: u32 = 65532;
@@ -28,7 +25,7 @@ impl PodVolume<'_, '_> {
         (ownership, modes): (&Ownership, Modes),
         confinement: Confinement,
         facts: &mut Facts,
-    ) -> ContainerKind {
+    ) -> Fixer {
         // The pod gets a waiter even if the agent will do nothing, so that `onError: Fail` can hold it.
         let nothing = |fixer| Fixer { job: Job::default(), outlook: Vec::new(), warnings: Vec::new(), ..fixer };
         let knows = |variable: &Value| is_known_on_node(&variable["valueFrom"]);
@@ -55,22 +52,13 @@ impl PodVolume<'_, '_> {
         let user = users.find(|user| user.uid.is_some_and(|uid| uid != 0));
         let would_be_root = id(self.pod.spec.security_context.run_as_user) == Some(0);
         let waiter = Waiter {
-            arguments: vec![
-                "wait".to_owned(),
-                "--pod=$(POD_UID)".into(),
-                literal(&format!("--volume={}", fixer.volume)),
-                format!("--timeout={}ms", self.options.agent.node_agent_timeout.as_millis()),
-                format!("--on-error={:?}", fixer.on_error).to_lowercase(),
-                "--termination-log=/dev/termination-log".into(),
-                format!("{OWN_ROOT}/status"),
-            ],
-            mount: json!({"name": STATUS_VOLUME, "mountPath": OWN_ROOT, "readOnly": true}),
+            timeout: self.options.agent.node_agent_timeout,
             uid: user.and_then(|user| user.uid).or(would_be_root.then_some(NOBODY)),
             gid: user.and_then(|user| user.gid),
             names_seccomp_profile: confinement.is_restricted || !confinement.takes_only_defaults(),
             withheld,
         };
-        ContainerKind::Waiter(waiter, Box::new(fixer))
+        Fixer { waiter: Some(waiter), ..fixer }
     }
 
     /// OpenShift keeps tenants apart by giving each namespace ids of its own. With an owner label, a tenant could

@@ -1,12 +1,12 @@
 //! What a decision adds to a pod, and its form on the wire: a JSON patch that only adds.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Duration};
 
 use common::values::{patch, text};
 use fixer::Job;
 use serde_json::{Value, json};
 
-use super::{Decision, Miss, Outcome, Verdict, resources::Resize};
+use super::{Decision, Miss, OWN_ROOT, Outcome, Verdict, resources::Resize};
 use crate::model::{
     expansion::literal,
     initializer::OnError,
@@ -41,25 +41,12 @@ impl Verdict<'_> {
     }
 
     pub fn is_for_the_agent(&self) -> bool {
-        self.waiter().is_some()
-    }
-
-    /// The waiter that the volume gets, if any, and the job that the node agent is to do for it.
-    pub fn waiter(&self) -> Option<(&Waiter, &Fixer)> {
-        match &self.outcome {
-            Outcome::Inject(_, InitContainer { kind: ContainerKind::Waiter(waiter, fixer), .. }) => {
-                Some((waiter, fixer))
-            }
-            _ => None,
-        }
+        self.fixer().is_some_and(|fixer| fixer.waiter.is_some())
     }
 
     pub fn fixer(&self) -> Option<&Fixer> {
         match &self.outcome {
-            Outcome::Inject(
-                _,
-                InitContainer { kind: ContainerKind::Fixer(fixer) | ContainerKind::Waiter(_, fixer), .. },
-            ) => Some(fixer),
+            Outcome::Inject(_, container) => container.fixer(),
             _ => None,
         }
     }
@@ -76,8 +63,6 @@ pub struct InitContainer {
 #[derive(Clone, Debug)]
 pub enum ContainerKind {
     Fixer(Box<Fixer>),
-    /// The pod gets the waiter, and the node agent does what the fixer would.
-    Waiter(Waiter, Box<Fixer>),
     /// An administrator's own. It stays JSON, so that fields newer than our types reach the pod.
     Own(Value),
 }
@@ -91,8 +76,6 @@ pub struct Fixer {
     pub on_error: OnError,
     pub variables: Vec<Value>,
     pub volume: String,
-    pub mount_path: String,
-    pub capabilities: Vec<&'static str>,
     /// It must make do with the capabilities and the seccomp profile that every container gets.
     pub takes_only_defaults: bool,
     pub resources: Value,
@@ -100,12 +83,13 @@ pub struct Fixer {
     pub outlook: Vec<String>,
     /// What it cannot do.
     pub warnings: Vec<String>,
+    /// If set, the pod gets this in place of the fixer, and the node agent does the job.
+    pub waiter: Option<Waiter>,
 }
 
 #[derive(Clone, Debug)]
 pub struct Waiter {
-    pub arguments: Vec<String>,
-    pub mount: Value,
+    pub timeout: Duration,
     pub uid: Option<u32>,
     pub gid: Option<u32>,
     pub names_seccomp_profile: bool,
@@ -180,7 +164,7 @@ impl Write {
         }
         operations.extend(secrets.iter().map(|name| patch::add("/spec/imagePullSecrets/-", json!({"name": name}))));
         // A pod that is copied from another, or comes for the second time, has the volume already.
-        let has_waiter = self.containers.iter().any(|container| matches!(container.kind, ContainerKind::Waiter(..)));
+        let has_waiter = self.containers.iter().filter_map(InitContainer::fixer).any(|fixer| fixer.waiter.is_some());
         if has_waiter && !pod.spec.volumes.iter().any(|volume| volume.name == STATUS_VOLUME) {
             let field = json!({"fieldPath": format!("metadata.annotations['{AGENT_STATUS}']")});
             let source = json!({"items": [{"path": "status", "fieldRef": field}]});
@@ -197,11 +181,15 @@ impl Write {
 }
 
 impl InitContainer {
+    fn fixer(&self) -> Option<&Fixer> {
+        if let ContainerKind::Fixer(fixer) = &self.kind { Some(fixer) } else { None }
+    }
+
     /// In bytes of JSON, or a little more.
     pub(super) fn size(&self) -> usize {
         match &self.kind {
             ContainerKind::Own(object) => object.to_string().len(),
-            ContainerKind::Fixer(fixer) | ContainerKind::Waiter(_, fixer) => {
+            ContainerKind::Fixer(fixer) => {
                 let variables = fixer.variables.iter().map(|variable| variable.to_string().len());
                 1024 + fixer.arguments().iter().map(|argument| argument.len() + 3).chain(variables).sum::<usize>()
             }
@@ -210,8 +198,9 @@ impl InitContainer {
 
     fn object(&self) -> Value {
         let mut object = match &self.kind {
-            ContainerKind::Fixer(fixer) => fixer.object(),
-            ContainerKind::Waiter(waiter, fixer) => waiter.object(fixer),
+            ContainerKind::Fixer(fixer) => {
+                fixer.waiter.as_ref().map_or_else(|| fixer.object(), |waiter| waiter.object(fixer))
+            }
             ContainerKind::Own(object) => object.clone(),
         };
         object["name"] = json!(self.name);
@@ -223,25 +212,35 @@ impl Fixer {
     fn arguments(&self) -> Vec<String> {
         // kubelet expands `$(NAME)` in arguments. Only a place may use that, and its path is escaped already.
         let escape = |word: String| if word.starts_with("--place=") { word } else { literal(&word) };
-        let mut words = vec!["fix".to_owned()];
-        words.extend(self.job.arguments().into_iter().map(escape));
-        words.push(format!("--on-error={:?}", self.on_error).to_lowercase());
-        words.extend(["--termination-log=/dev/termination-log".into(), literal(&self.mount_path)]);
-        words
+        self.command("fix", self.job.arguments().into_iter().map(escape), &self.mount_path())
+    }
+
+    /// The fixer and the waiter end alike, and each takes one path.
+    fn command(&self, name: &str, flags: impl IntoIterator<Item = String>, path: &str) -> Vec<String> {
+        let on_error = format!("--on-error={:?}", self.on_error).to_lowercase();
+        let ending = [on_error, "--termination-log=/dev/termination-log".into(), literal(path)];
+        [name.to_owned()].into_iter().chain(flags).chain(ending).collect()
+    }
+
+    fn mount_path(&self) -> String {
+        format!("{OWN_ROOT}/{}", self.volume)
     }
 
     fn object(&self) -> Value {
+        // DAC_READ_SEARCH would do for a dry run, but Pod Security `baseline` does not allow it.
+        let capabilities: &[_] =
+            if self.job.dry_run { &["DAC_OVERRIDE"] } else { &["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID"] };
         let mut object = json!({
             "image": self.image,
             "imagePullPolicy": "IfNotPresent",
             "args": self.arguments(),
-            "volumeMounts": [{"name": self.volume, "mountPath": self.mount_path}],
+            "volumeMounts": [{"name": self.volume, "mountPath": self.mount_path()}],
             "resources": self.resources,
             "terminationMessagePolicy": "FallbackToLogsOnError",
             "securityContext": {
                 "runAsUser": 0, "runAsGroup": 0, "runAsNonRoot": false,
                 "allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true,
-                "capabilities": {"drop": ["ALL"], "add": self.capabilities},
+                "capabilities": {"drop": ["ALL"], "add": capabilities},
                 "seccompProfile": {"type": "RuntimeDefault"},
             },
         });
@@ -269,9 +268,11 @@ impl Waiter {
                 "seccompProfile": self.names_seccomp_profile.then(|| json!({"type": "RuntimeDefault"})),
             }),
         );
+        let (volume, timeout) = (literal(&fixer.volume), self.timeout.as_millis());
+        let flags = ["--pod=$(POD_UID)".into(), format!("--volume={volume}"), format!("--timeout={timeout}ms")];
         let mut object = fixer.object();
-        object["args"] = json!(self.arguments);
-        object["volumeMounts"] = json!([self.mount]);
+        object["args"] = json!(fixer.command("wait", flags, &format!("{OWN_ROOT}/status")));
+        object["volumeMounts"] = json!([{"name": STATUS_VOLUME, "mountPath": OWN_ROOT, "readOnly": true}]);
         object["env"] = json!([{"name": "POD_UID", "valueFrom": {"fieldRef": {"fieldPath": "metadata.uid"}}}]);
         object["securityContext"] = security;
         object
