@@ -103,6 +103,11 @@ impl<'a> Object<'a> {
         self.metadata.name.as_deref().unwrap_or_default()
     }
 
+    /// Empty for a cluster-scoped object.
+    pub fn namespace(&self) -> &str {
+        self.metadata.namespace.as_deref().unwrap_or_default()
+    }
+
     pub fn generate_name(&self) -> &str {
         self.metadata.generate_name.as_deref().unwrap_or_default()
     }

@@ -137,7 +137,7 @@ impl WaitingPod {
         pod.spec.init_containers.retain(|container| container.waiter().is_none());
         pod.spec.volumes.retain(|volume| requests.iter().any(|request| request.volume == volume.name));
         let waiters = init_containers - pod.spec.init_containers.len();
-        Ok(Self { pod, waiters, requests, fields: pod_field::values(object)? })
+        Ok(Self { fields: pod_field::values(object, &pod.spec)?, pod, waiters, requests })
     }
 }
 

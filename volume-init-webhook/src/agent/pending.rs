@@ -5,10 +5,7 @@
 
 use std::{collections::HashSet, time::Duration};
 
-use common::cluster::{
-    kind,
-    object::{Object, Trimmed, Unreadable},
-};
+use common::cluster::object::{Object, Trimmed, Unreadable};
 
 use super::status::{AgentStatus, State};
 use crate::model::{
@@ -89,7 +86,8 @@ pub fn unanswered(object: &Object, pod: &Pod) -> Result<Vec<Pending>, Unreadable
         if has_ended_well || (answer.is_some() && !has_old_failure) {
             continue;
         }
-        let (claim, is_ephemeral) = claim_of(object, pod, waiter.volume).unzip();
+        let volume = pod.spec.claim(waiter.volume);
+        let claim = volume.map(|volume| format!("{}/{}", object.namespace(), volume.claim_name(object.name())));
         if found.first().is_some_and(|first| first.request.claim != claim) {
             continue;
         }
@@ -98,7 +96,7 @@ pub fn unanswered(object: &Object, pod: &Pod) -> Result<Vec<Pending>, Unreadable
             volume: waiter.volume.into(),
             restart_count,
             claim,
-            is_ephemeral: is_ephemeral == Some(true),
+            is_ephemeral: volume.is_some_and(|volume| volume.persistent_volume_claim.is_none()),
             first_container: first_container.clone(),
             may_start_early: !follows_another && restart_count == 0,
             heartbeat: (waiter.timeout / 3).clamp(SHORTEST_HEARTBEAT, LONGEST_HEARTBEAT),
@@ -114,13 +112,4 @@ pub fn unanswered(object: &Object, pod: &Pod) -> Result<Vec<Pending>, Unreadable
 fn current_or_next_run(status: &ContainerStatus) -> u32 {
     let has_ended = status.state.terminated.is_some() || status.last_state.terminated.is_some();
     status.restart_count.saturating_add(u32::from(has_ended && status.state.running.is_none()))
-}
-
-/// The key of a volume's PVC, and whether the volume is ephemeral.
-fn claim_of(object: &Object, pod: &Pod, volume: &str) -> Option<(String, bool)> {
-    let (volume, key) = (pod.spec.claims().find(|claim| claim.name == volume)?, object.key());
-    Some(match &volume.persistent_volume_claim {
-        Some(source) => (format!("{}/{}", kind::split(&key).0?, source.claim_name), false),
-        None => (format!("{key}-{}", volume.name), true),
-    })
 }

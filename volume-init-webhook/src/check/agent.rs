@@ -12,7 +12,6 @@ use common::{
     },
     values::text::{clean_path, is_within, quote},
 };
-use serde::Deserialize;
 use serde_json::Value;
 
 use super::survey::Survey;
@@ -72,19 +71,6 @@ pub async fn confinement(install: &Install) -> Findings {
     Ok(problems)
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Binding {
-    claim_ref: ClaimReference,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct ClaimReference {
-    namespace: String,
-    name: String,
-}
-
 pub async fn reach(install: &Install, Survey { found, .. }: &Survey) -> Findings {
     let mut problems = Vec::new();
     let Some(daemon_set) = daemon_set(install).await?.filter(|_| !found.awaited_claims.is_empty()) else {
@@ -92,8 +78,8 @@ pub async fn reach(install: &Install, Survey { found, .. }: &Survey) -> Findings
     };
     let reach = Reach::of(&daemon_set)?;
     let examine = |object: &Object| {
-        let (Ok(Binding { claim_ref }), Ok(volume)) = (object.spec(), BoundVolume::read(object)) else { return };
-        let claim = format!("{}/{}", claim_ref.namespace, claim_ref.name);
+        let Ok(volume) = BoundVolume::read(object) else { return };
+        let claim = volume.claim().unwrap_or_default();
         if found.awaited_claims.contains(&claim) && !reach.includes(&volume) {
             problems.push(out_of_reach(&format!("the PV {} of the PVC {claim}", object.name()), &volume));
         }

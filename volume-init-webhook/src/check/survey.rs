@@ -12,7 +12,6 @@ use common::{
         query::Query,
     },
 };
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
@@ -58,12 +57,6 @@ pub struct Trial {
     pub title: String,
     pub with: Value,
     pub without: Value,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Placement {
-    node_name: Option<String>,
 }
 
 struct Surveyor<'a> {
@@ -127,17 +120,17 @@ impl<'a> Surveyor<'a> {
     }
 
     fn see_pod(&mut self, object: &Object, installed: &Options) {
-        let key = object.key();
+        let (key, namespace) = (object.key(), object.namespace());
         let options = Options { fixer_pull_secret: Vec::new(), ..installed.clone() };
         if let Some(findings) = findings::examine(object, self.state, &options).filter(|found| !found.has_succeeded) {
             self.found.warnings.extend(findings.notes.into_iter().map(|(_, note)| (key.clone(), note)));
         }
         let has_finished = object.is_deleting() || object.status().is_ok_and(|status: Progress| status.is_finished());
-        let (Ok(pod), Some(namespace), false) = (Pod::read(object), kind::split(&key).0, has_finished) else { return };
+        let (Ok(pod), false) = (Pod::read(object), has_finished) else { return };
         for waiter in pod.spec.init_containers.iter().filter_map(Container::waiter) {
             self.found.awaited_claims.extend(claim_key(namespace, object.name(), &pod, waiter.volume));
-            if let Ok(Placement { node_name: Some(node) }) = object.spec() {
-                self.found.waiters.entry(node).or_insert_with(|| key.clone());
+            if let Some(node) = &pod.spec.node_name {
+                self.found.waiters.entry(node.clone()).or_insert_with(|| key.clone());
             }
         }
         let decision = self.decide(&pod, namespace);
@@ -213,12 +206,8 @@ fn container_name<'v>(verdict: &'v Verdict) -> Option<&'v str> {
     }
 }
 
-/// The PVC behind one of a pod's volumes. That of an ephemeral volume is named after both.
 fn claim_key(namespace: &str, pod_name: &str, pod: &Pod, volume: &str) -> Option<String> {
-    Some(match &pod.spec.claims().find(|one| one.name == volume)?.persistent_volume_claim {
-        Some(source) => format!("{namespace}/{}", source.claim_name),
-        None => format!("{namespace}/{pod_name}-{volume}"),
-    })
+    Some(format!("{namespace}/{}", pod.spec.claim(volume)?.claim_name(pod_name)))
 }
 
 /// A pod that mounts a PVC, and that passes Pod Security `restricted` and the usual policies.

@@ -45,8 +45,11 @@ pub struct BoundVolume {
     node_affinity: Option<VolumeNodeAffinity>,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
 struct ClaimReference {
+    namespace: String,
+    name: String,
     uid: Option<String>,
 }
 
@@ -100,6 +103,11 @@ impl BoundVolume {
 
     pub fn is_bound_to(&self, claim: &BoundClaim) -> bool {
         self.claim_ref.as_ref().and_then(|reference| reference.uid.as_ref()) == Some(&claim.uid)
+    }
+
+    /// The key of the PVC that its `claimRef` names.
+    pub fn claim(&self) -> Option<String> {
+        self.claim_ref.as_ref().map(|claim| format!("{}/{}", claim.namespace, claim.name))
     }
 
     /// The path on the node that the PV names. That of a `local` PV may be a block device.

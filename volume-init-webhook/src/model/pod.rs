@@ -59,6 +59,8 @@ pub struct Spec {
     pub resources: Resources,
     #[serde(deserialize_with = "or_default")]
     pub image_pull_secrets: Capped<Named, MOST_PULL_SECRETS>,
+    pub node_name: Option<String>,
+    pub service_account_name: Option<String>,
     os: Option<Named>,
     node_selector: Option<NodeSelector>,
 }
@@ -247,6 +249,10 @@ impl Spec {
         self.volumes.iter().filter(|volume| volume.persistent_volume_claim.is_some() || volume.ephemeral.is_some())
     }
 
+    pub fn claim(&self, volume: &str) -> Option<&Volume> {
+        self.claims().find(|claim| claim.name == volume)
+    }
+
     /// The first limit that the spec is over.
     fn excess(&self) -> Option<String> {
         let containers = || self.containers.iter().chain(self.init_containers.iter());
@@ -265,6 +271,14 @@ impl Spec {
         ];
         let (what, _, most) = counts.into_iter().find(|(_, count, most)| count > most)?;
         Some(format!("it has more than {most} {what}"))
+    }
+}
+
+impl Volume {
+    /// The name of its PVC. Kubernetes names that of an ephemeral volume after the pod and the volume.
+    pub fn claim_name(&self, pod: &str) -> String {
+        let source = self.persistent_volume_claim.as_ref();
+        source.map_or_else(|| format!("{pod}-{}", self.name), |source| source.claim_name.clone())
     }
 }
 

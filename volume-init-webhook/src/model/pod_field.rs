@@ -2,18 +2,9 @@
 
 use std::collections::HashMap;
 
-use common::cluster::{
-    kind,
-    object::{Object, Unreadable},
-};
-use serde::Deserialize;
+use common::cluster::object::{Object, Unreadable};
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Placement {
-    node_name: String,
-    service_account_name: String,
-}
+use super::pod::Spec;
 
 /// Whether [`values`] knows this path. The others are the pod's and the node's addresses, in its status.
 pub fn is_known(path: &str) -> bool {
@@ -21,15 +12,14 @@ pub fn is_known(path: &str) -> bool {
 }
 
 /// The value of each such field, by its `fieldPath`.
-pub fn values(pod: &Object) -> Result<HashMap<String, String>, Unreadable> {
-    let Placement { node_name, service_account_name } = pod.spec_within(usize::MAX)?;
-    let (key, labels, annotations) = (pod.key(), pod.labels().unwrap_or_default(), pod.annotations(|_| true)?);
+pub fn values(pod: &Object, spec: &Spec) -> Result<HashMap<String, String>, Unreadable> {
+    let (labels, annotations) = (pod.labels().unwrap_or_default(), pod.annotations(|_| true)?);
     let plain = [
         ("metadata.name", pod.name()),
-        ("metadata.namespace", kind::split(&key).0.unwrap_or_default()),
+        ("metadata.namespace", pod.namespace()),
         ("metadata.uid", pod.uid()),
-        ("spec.nodeName", &node_name),
-        ("spec.serviceAccountName", &service_account_name),
+        ("spec.nodeName", spec.node_name.as_deref().unwrap_or_default()),
+        ("spec.serviceAccountName", spec.service_account_name.as_deref().unwrap_or_default()),
     ];
     let mut values: HashMap<_, _> = plain.into_iter().map(|(path, value)| (path.into(), value.into())).collect();
     values.extend(labels.iter().map(|(key, value)| (format!("metadata.labels['{key}']"), value.into())));

@@ -1,11 +1,7 @@
 //! Looks at a stored pod for volumes that were not prepared: the webhook missed it, or a container failed.
 
 use common::{
-    cluster::{
-        events::Note,
-        kind::{self, Target},
-        object::Object,
-    },
+    cluster::{events::Note, kind::Target, object::Object},
     values::text,
 };
 
@@ -102,8 +98,7 @@ fn failure(status: &ContainerStatus, pod_has_failed: bool) -> Option<Note> {
 }
 
 fn missed(object: &Object, pod: &Pod, rules: &[&Rule], state: &State, options: &Options) -> Option<Note> {
-    let (key, created, fetched) = (object.key(), object.created(), Fetched::default());
-    let namespace_name = kind::split(&key).0?;
+    let (namespace_name, created, fetched) = (object.namespace(), object.created(), Fetched::default());
     let mut facts = Facts::new(state, &fetched);
     let decision = decide(pod, namespace_name, rules, &mut facts, options);
     let namespace = facts.namespace(namespace_name).ok()?;
@@ -119,8 +114,7 @@ fn missed(object: &Object, pod: &Pod, rules: &[&Rule], state: &State, options: &
     // rule from the same second does not count.
     let was_due = |verdict: &&Verdict| {
         let Outcome::Inject(Rule { matcher, since, .. }, _) = verdict.outcome else { return false };
-        let volume = pod.spec.claims().find(|volume| volume.name == verdict.volume);
-        let source = volume.and_then(|volume| volume.persistent_volume_claim.as_ref());
+        let source = pod.spec.claim(verdict.volume).and_then(|volume| volume.persistent_volume_claim.as_ref());
         let claim = source.and_then(|source| facts.claim(namespace_name, &source.claim_name).ok());
         let has_changed = (matcher.pod.is_some() && object.labelled_since() > created)
             || (matcher.namespace.as_ref().or(matcher.workspace.as_ref()).is_some()

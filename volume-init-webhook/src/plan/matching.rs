@@ -64,10 +64,7 @@ impl<'a: 'c, 'c> PodVolume<'a, 'c> {
             test("workspace", selector, Target::new(name, labels.map_err(|lack| lacking("Workspace", name, lack))?))?;
         }
         if matcher.pvc.is_some() || matcher.storage_class.is_some() {
-            let name = match &self.volume.persistent_volume_claim {
-                Some(source) => source.claim_name.clone(),
-                None => format!("{}-{}", self.pod.name, self.volume.name),
-            };
+            let name = self.volume.claim_name(&self.pod.name);
             let claim = self.claim(facts).map_err(|lack| lacking("claim", &name, lack))?;
             if let Some(selector) = &matcher.pvc {
                 test("pvc", selector, Target { namespace, ..Target::new(&name, &claim.labels) })?;

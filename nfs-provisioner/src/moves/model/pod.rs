@@ -2,7 +2,7 @@
 
 use common::{
     cluster::{
-        kind::{self, Key},
+        kind::Key,
         object::{self, Object, Trimmed},
     },
     values::text,
@@ -63,7 +63,6 @@ pub struct Pod {
 impl Pod {
     pub fn trim(object: &Object) -> Trimmed<Self> {
         let (spec, status): (Spec, Status) = (object.spec()?, object.status()?);
-        let key = object.key();
         let inline = |volume: &Volume| {
             let source = volume.nfs.clone().or_else(|| Source::of_csi(&volume.csi.as_ref()?.volume_attributes))?;
             // The start of a path is enough to tell under which prefix it lies.
@@ -77,7 +76,7 @@ impl Pod {
         let claim = |volume: Volume| {
             let ephemeral = volume.ephemeral.map(|_| format!("{}-{}", object.name(), volume.name));
             let name = volume.persistent_volume_claim.map(|claim| claim.claim_name).or(ephemeral)?;
-            Some(format!("{}/{}", kind::split(&key).0?, text::name(&name)).into())
+            Some(format!("{}/{}", object.namespace(), text::name(&name)).into())
         };
         let claims: Box<[Key]> = spec.volumes.into_iter().filter_map(claim).take(MOST_VOLUMES).collect();
         if (claims.is_empty() && inline.is_empty()) || ["Succeeded", "Failed"].contains(&status.phase.as_str()) {
