@@ -1,6 +1,9 @@
 //! What to do with one volume, as a value and as command-line arguments.
 
-use std::{ffi::CString, path::PathBuf};
+use std::{
+    ffi::{CStr, CString},
+    path::PathBuf,
+};
 
 use clap::{Args, ValueEnum};
 use schemars::JsonSchema;
@@ -9,12 +12,13 @@ use serde::{Deserialize, Serialize};
 use crate::{
     modes::Modes,
     place::{Place, User, parse_id},
+    users::Users,
 };
 
-const DEFAULT_EXCLUDE: [&str; 3] = ["lost+found", ".snapshot", ".zfs"];
+const DEFAULT_EXCLUDE: [&CStr; 3] = [c"lost+found", c".snapshot", c".zfs"];
 
 // The hidden flags are those between the webhook and its own image.
-#[derive(Args, Clone, Debug, PartialEq)]
+#[derive(Args, Clone, Debug, Default, PartialEq)]
 #[expect(clippy::struct_excessive_bools, reason = "each is a flag of its own")]
 pub struct Job {
     /// A directory or file that is mounted, and its users.
@@ -55,9 +59,10 @@ pub struct Job {
     /// Change nothing, and say what would change
     #[arg(long)]
     pub dry_run: bool,
-    /// A name to leave alone at any depth; repeat it for more, or give an empty one for none
-    #[arg(long, value_name = "NAME", default_values = DEFAULT_EXCLUDE, value_parser = parse_name)]
-    pub exclude: Vec<CString>,
+    /// A name to leave alone at any depth; repeat it for more, or give an empty one for none [default: lost+found
+    /// .snapshot .zfs]
+    #[arg(long, value_name = "NAME", value_parser = parse_name)]
+    pub exclude: Option<Vec<CString>>,
     /// How many entries are worked on at once; on a network filesystem each waits for the server [default: 16]
     #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u8).range(1..=64))]
     pub workers: Option<u8>,
@@ -93,29 +98,6 @@ pub struct OnNode {
     pub other_volumes: Vec<PathBuf>,
 }
 
-impl Default for Job {
-    fn default() -> Self {
-        Self {
-            places: Vec::new(),
-            bystanders: Vec::new(),
-            fs_group: None,
-            supplemental_groups: Vec::new(),
-            exclusive: false,
-            skip_if_right: false,
-            keeps_root_files: false,
-            root_goes_first: false,
-            name: None,
-            owner: Owner::default(),
-            modes: Modes::default(),
-            recursive: None,
-            dry_run: false,
-            exclude: DEFAULT_EXCLUDE.into_iter().flat_map(parse_name).collect(),
-            workers: None,
-            on_node: None,
-        }
-    }
-}
-
 impl Job {
     /// The arguments that parse to this job. `on_node` has none.
     pub fn arguments(&self) -> Vec<String> {
@@ -140,12 +122,21 @@ impl Job {
         words.extend(self.modes.directory_mode.map(|mode| format!("--directory-mode={mode:04o}")));
         words.extend(self.modes.file_mode.map(|mode| format!("--file-mode={mode:04o}")));
         words.extend(self.workers.map(|count| format!("--workers={count}")));
-        if self.exclude.is_empty() {
-            words.push("--exclude=".into());
-        } else if self.exclude != Self::default().exclude {
-            words.extend(self.exclude.iter().map(|name| format!("--exclude={}", name.to_string_lossy())));
-        }
+        words.extend(self.exclude.iter().flatten().map(|name| format!("--exclude={}", name.to_string_lossy())));
+        words.extend(self.exclude.as_ref().is_some_and(Vec::is_empty).then(|| "--exclude=".into()));
         words
+    }
+
+    pub fn excludes(&self, name: &CStr) -> bool {
+        self.exclude
+            .as_ref()
+            .map_or_else(|| DEFAULT_EXCLUDE.contains(&name), |names| names.iter().any(|own| **own == *name))
+    }
+
+    /// The users of one of its places. `all` are those of the whole volume.
+    pub fn users<'a>(&'a self, place: &'a Place, all: &'a [User]) -> Users<'a> {
+        let Self { fs_group, ref supplemental_groups, keeps_root_files, .. } = *self;
+        Users { writers: &place.writers, readers: &place.readers, all, fs_group, supplemental_groups, keeps_root_files }
     }
 
     pub fn is_empty(&self) -> bool {

@@ -70,6 +70,15 @@ pub fn list(users: &[User]) -> String {
     if users.is_empty() { "root".into() } else { users.join(",") }
 }
 
+/// Appends those that the list does not have yet.
+pub fn add_users<'a>(list: &mut Vec<User>, more: impl IntoIterator<Item = &'a User>) {
+    for user in more {
+        if !list.contains(user) {
+            list.push(*user);
+        }
+    }
+}
+
 impl Place {
     /// The names that lead to it from the top directory.
     pub fn names(&self) -> Vec<&str> {

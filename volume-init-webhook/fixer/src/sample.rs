@@ -34,7 +34,7 @@ fn visit_some(
     // By name, since holding them all open would take as many descriptors.
     let mut subdirectories: Vec<(CString, u64, Option<u32>)> = Vec::new();
     while goes_on(counts)
-        && let Ok((mut batch, Some(_))) = Batch::read(directory, |name, _| !visitor.context.is_excluded(name))
+        && let Ok((mut batch, Some(_))) = Batch::read(directory, |name, _| !visitor.context.job.excludes(name))
     {
         while let Some(name) = batch.pop().filter(|_| goes_on(counts)) {
             let below = visitor.visit(directory, name, inside_private, counts);

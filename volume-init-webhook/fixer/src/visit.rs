@@ -82,15 +82,11 @@ impl Context<'_> {
         self.progress.count(checked, changed);
     }
 
-    pub fn is_excluded(&self, name: &CStr) -> bool {
-        self.job.exclude.iter().any(|excluded| **excluded == *name)
-    }
-
     /// A directory that cannot be read counts as full.
     pub fn is_empty(&self, directory: &OwnedFd) -> bool {
         let Ok((reopened, _)) = entry::open_directory(directory, c".") else { return false };
         loop {
-            match Batch::read(&reopened, |name, inode| !self.is_excluded(name) && !self.made.contains(&inode)) {
+            match Batch::read(&reopened, |name, inode| !self.job.excludes(name) && !self.made.contains(&inode)) {
                 Ok((batch, Some(_))) if batch.len() == 0 => {}
                 read => return read.is_ok_and(|(batch, _)| batch.len() == 0),
             }

@@ -21,12 +21,12 @@ use crate::{
     job::{Job, Owner, Recursive},
     modes::Modes,
     outcome::{Outcome, PlaceChange, Step, Why},
-    place::{Place, Purpose, User, stays_inside},
+    place::{self, Place, Purpose, User, stays_inside},
     place_fixer::PlaceFixer,
     progress::Progress,
     rights::Rights,
     sample,
-    users::{Kind, Role, Users},
+    users::{Kind, Role},
     visit::{self, Context, Visitor},
 };
 
@@ -74,21 +74,13 @@ fn arrange(job: &Job, progress: &Progress) -> Vec<Place> {
             // Without a group that they share, the place is for its own writers.
             let may_share = job.fs_group.is_some() || place.writers.is_empty() || outer.names() == names;
             if may_share && outer.purpose == Purpose::Mount {
-                join(&mut joined.writers, &outer.writers);
+                place::add_users(&mut joined.writers, &outer.writers);
             }
-            join(&mut joined.readers, &outer.readers);
+            place::add_users(&mut joined.readers, &outer.readers);
         }
         joined
     };
     places.iter().map(with_outer_users).collect()
-}
-
-fn join(users: &mut Vec<User>, more: &[User]) {
-    for user in more {
-        if !users.contains(user) {
-            users.push(*user);
-        }
-    }
 }
 
 impl<'a> Volume<'a> {
@@ -135,14 +127,7 @@ impl<'a> Volume<'a> {
             None if self.is_own => Scope::Own,
             None => Scope::Shared,
         };
-        let users = Users {
-            writers: &place.writers,
-            readers: &place.readers,
-            all: &self.users,
-            fs_group: job.fs_group,
-            supplemental_groups: &job.supplemental_groups,
-            keeps_root_files: job.keeps_root_files,
-        };
+        let users = job.users(place, &self.users);
         // An owner who is one of the users has no business in a place that only the others mount.
         let is_owner = |user: &User| user.uid.is_some() && user.uid == job.owner.uid;
         let is_others_place = place.purpose != Purpose::Parent
@@ -165,7 +150,7 @@ impl<'a> Volume<'a> {
         let (mut parent, mut entry, mut is_new) = (None, self.top_entry, false);
         for (depth, name) in (1..).zip(&names) {
             let directory = parent.as_ref().unwrap_or(self.top);
-            let Some(name) = CString::new(*name).ok().filter(|name| !context.is_excluded(name)) else { return };
+            let Some(name) = CString::new(*name).ok().filter(|name| !context.job.excludes(name)) else { return };
             // kubelet mounts a subPath whatever is above it. But a stranger's private directory is there to protect it.
             let (above, policy) = (entry.rights(), self.policy(place, 0));
             if context.guards_private_data

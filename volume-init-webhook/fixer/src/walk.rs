@@ -123,7 +123,7 @@ fn descend(visitor: &Visitor, start: Level, shared: &Shared) {
             }
         } else if level.position.take().is_some() {
             context.flush(&mut counts);
-            match Batch::read(&directory, |name, _| !context.is_excluded(name)) {
+            match Batch::read(&directory, |name, _| !context.job.excludes(name)) {
                 Ok(read) => (level.names, level.position) = read,
                 Err(errno) => context.fail(&directory, c".", Step::Read, errno),
             }

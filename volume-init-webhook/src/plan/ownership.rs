@@ -1,7 +1,7 @@
 //! The built-in container: what to tell the fixer, and how to run it without breaking the pod.
 
 use common::values::text::quote;
-use fixer::{Job, Modes, Owner, Place, Policy, Purpose, Recursive, Rights, Role, Scope, User, Users, place};
+use fixer::{Job, Modes, Owner, Place, Policy, Purpose, Recursive, Rights, Role, Scope, User, place};
 
 use super::{PodVolume, confinement::Confinement, places::Places, users::id, write::Fixer};
 use crate::{
@@ -93,7 +93,7 @@ impl PodVolume<'_, '_> {
             places.iter().filter(|place| has_label || has_modes || has_users(place)).cloned().collect();
         let is_served =
             |user: &&User| wanted.iter().any(|place| place.writers.contains(user) || place.readers.contains(user));
-        let mut job = Job {
+        Job {
             bystanders: places.users.iter().filter(|user| !is_served(user)).copied().collect(),
             places: wanted,
             fs_group,
@@ -104,12 +104,12 @@ impl PodVolume<'_, '_> {
             name: Some(self.volume.name.clone()),
             recursive: ownership.recursive,
             dry_run: ownership.dry_run,
+            exclude: ownership
+                .exclude
+                .as_ref()
+                .map(|names| names.iter().flat_map(|name| fixer::parse_name(name)).collect()),
             ..Job::default()
-        };
-        if let Some(names) = &ownership.exclude {
-            job.exclude = names.iter().flat_map(|name| fixer::parse_name(name)).collect();
         }
-        job
     }
 
     /// Whether the volume was made for this workload alone, so that all of its files may be changed: the PVC is
@@ -131,14 +131,7 @@ fn outlook(job: &Job, places: &Places) -> Outlook {
     let mut outlook = Outlook::default();
     let all: Vec<_> = places.users.iter().copied().collect();
     for place in &job.places {
-        let users = Users {
-            writers: &place.writers,
-            readers: &place.readers,
-            all: &all,
-            fs_group: job.fs_group,
-            supplemental_groups: &job.supplemental_groups,
-            keeps_root_files: job.keeps_root_files,
-        };
+        let users = job.users(place, &all);
         let (path, writers) = (quote(&place.path), place::list(&place.writers));
         if place.is_read_only() {
             outlook.lines.push(format!("{path} is read by {}", place::list(&place.readers)));

@@ -8,7 +8,10 @@ use std::{
 };
 
 use common::values::text::{clean_path, is_within, quote};
-use fixer::{Place, Purpose, User, place::stays_inside};
+use fixer::{
+    Place, Purpose, User,
+    place::{add_users, stays_inside},
+};
 
 use super::{PodVolume, expression::Expressions};
 use crate::model::{expansion::literal, names::DEFAULT_CONTAINER, pod::Use};
@@ -68,10 +71,6 @@ impl Places {
     }
 }
 
-fn add(users: &mut Vec<User>, user: Option<User>) {
-    users.extend(user.filter(|user| !users.contains(user)));
-}
-
 impl<'a: 'c, 'c> PodVolume<'a, 'c> {
     /// `has_label` says that the pod names an owner in its uid or gid label. Every container that writes then counts as
     /// a writer, even if its own user is not known.
@@ -101,9 +100,9 @@ impl<'a: 'c, 'c> PodVolume<'a, 'c> {
                         *first = used.position.min(*first);
                     }
                     working_directories.extend(working_directory(used, &path).zip(user).map(|found| (found, used)));
-                    add(&mut places.entry(&path, Purpose::Mount).writers, user);
+                    add_users(&mut places.entry(&path, Purpose::Mount).writers, &user);
                 }
-                Ok(path) => add(&mut places.entry(&path, Purpose::Mount).readers, user),
+                Ok(path) => add_users(&mut places.entry(&path, Purpose::Mount).readers, &user),
                 Err(why) => places.unknown = places.unknown.or(Some(why).filter(|_| writes)),
             }
             places.check_limits()?;
@@ -121,7 +120,7 @@ impl<'a: 'c, 'c> PodVolume<'a, 'c> {
             let may_make = !places.is_reached_by_init(&path, used.position);
             let place = places.entry(&path, Purpose::WorkingDirectory);
             place.may_make &= may_make;
-            add(&mut place.writers, Some(user));
+            add_users(&mut place.writers, [&user]);
             places.check_limits()?;
         }
         Ok(places)
