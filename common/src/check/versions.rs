@@ -8,13 +8,12 @@ use super::{
     install::{Install, text},
     report::{Findings, Problem},
 };
-use crate::cluster::kind::Kind;
+use crate::cluster::kind::{DAEMON_SET, Kind};
 
 /// The annotation that `just generate` puts on each CRD.
 const CRD_VERSION: &str = "pvkit.dev/version";
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const CRD: Kind = Kind::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions");
-const DAEMON_SET: Kind = Kind::new("apps/v1", "DaemonSet", "daemonsets");
 
 pub(super) async fn check(install: &Install, service: &Service) -> Findings {
     let mut messages = Vec::new();

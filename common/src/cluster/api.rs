@@ -127,6 +127,17 @@ impl Api {
         }
     }
 
+    /// `None` also if the object cannot be read.
+    pub async fn get_readable<V>(
+        &self,
+        kind: Kind,
+        key: &str,
+        read: fn(&Object) -> std::result::Result<V, Unreadable>,
+    ) -> Result<Option<V>> {
+        let Some(reply) = self.get(kind, key).await? else { return Ok(None) };
+        Ok(reply.read(|object| read(object).map(Some))?.value.ok().flatten())
+    }
+
     pub async fn create(&self, kind: Kind, object: &Value) -> Result<Reply> {
         self.call(Method::POST, kind, collection(kind, object), Some((JSON, object))).await
     }

@@ -8,7 +8,7 @@ use common::{
     admission::CONFIGURATION,
     cluster::{
         api::{self, Api},
-        kind::{self, CLAIM, Kind, Target, VOLUME},
+        kind::{self, CLAIM, Target, VOLUME},
         object::{Object, Unreadable},
         query::Query,
     },
@@ -72,10 +72,10 @@ struct WaitingPod {
 /// The PVC `key` and the PV that is bound to it.
 pub async fn binding(api: &Api, key: Option<&str>) -> api::Result<Result<Binding, String>> {
     let Some(key) = key else { return Ok(Err("it is no PVC".into())) };
-    let Some(claim) = get(api, CLAIM, key, BoundClaim::read).await? else {
+    let Some(claim) = api.get_readable(CLAIM, key, BoundClaim::read).await? else {
         return Ok(Err("its PVC is gone or unreadable".into()));
     };
-    let volume = get(api, VOLUME, &claim.volume_name, BoundVolume::read).await?;
+    let volume = api.get_readable(VOLUME, &claim.volume_name, BoundVolume::read).await?;
     // A tenant can put any PV's name into `spec.volumeName`, and would have the agent work on somebody else's volume.
     // So the PV's `claimRef` must have the PVC's UID.
     let volume = volume.filter(|volume| volume.is_bound_to(&claim));
@@ -98,7 +98,7 @@ pub async fn work(api: &Api, key: &str, request: &Request, configuration: &str) 
         // An ephemeral volume that names no class is judged by the default one.
         Query::all(CLASS).for_each(api, |class| drop(fetched.add(CLASS, class.name(), class))).await?;
     }
-    let coverage = get(api, CONFIGURATION, configuration, Coverage::trim).await?.flatten();
+    let coverage = api.get_readable(CONFIGURATION, configuration, Coverage::trim).await?.flatten();
 
     let agent = AgentOptions { node_agent: AgentUse::Always, ..AgentOptions::default() };
     // The agent has none of the webhook's settings. These make the plan give a job for every `ownership` rule that
@@ -172,15 +172,4 @@ fn assignment(verdict: Option<&Verdict>, fields: &HashMap<String, String>) -> Re
         true
     });
     Ok(Assignment { job, withheld })
-}
-
-/// `None` if the object is missing or unreadable.
-async fn get<V>(
-    api: &Api,
-    kind: Kind,
-    key: &str,
-    read: fn(&Object) -> Result<V, Unreadable>,
-) -> api::Result<Option<V>> {
-    let Some(reply) = api.get(kind, key).await? else { return Ok(None) };
-    Ok(reply.read(|object| read(object).map(Some))?.value.ok().flatten())
 }

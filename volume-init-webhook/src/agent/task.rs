@@ -243,8 +243,7 @@ impl Task {
     async fn write_once(&self, change: &(impl Fn(&mut BTreeMap<String, VolumeStatus>) + Sync)) -> api::Result<()> {
         let (api, uid) = (&self.node.cluster.api, &self.request.pod_uid);
         let _permits = self.node.limits.calls(self.namespace()).await;
-        let seen = api.get(POD, &self.pod).await?.map(|reply| reply.read(|pod| AgentStatus::read(pod).map(Some)));
-        let status = seen.transpose()?.and_then(|seen| seen.value.ok().flatten());
+        let status = api.get_readable(POD, &self.pod, AgentStatus::read).await?;
         let mut status =
             status.filter(|status| status.pod_uid == *uid).ok_or(Error::Stale("the pod is gone".into()))?;
         change(&mut status.volumes);

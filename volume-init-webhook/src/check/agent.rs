@@ -6,7 +6,7 @@ use common::{
     check::{self, Findings, Install, Problem, items, text},
     cluster::{
         api,
-        kind::{Kind, POD, VOLUME},
+        kind::{DAEMON_SET, POD, VOLUME},
         object::Object,
         query::Query,
     },
@@ -20,8 +20,6 @@ use crate::{
     model::binding::BoundVolume,
     plan::AgentUse,
 };
-
-const DAEMON_SET: Kind = Kind::new("apps/v1", "DaemonSet", "daemonsets");
 
 async fn daemon_set(install: &Install) -> api::Result<Option<Value>> {
     Ok(install.parts(DAEMON_SET).await?.into_iter().next())

@@ -16,6 +16,7 @@ use common::{
         connection::Cluster,
         events::Note,
         kind::{Kind, Target},
+        object::{Object, Unreadable},
         query::Query,
         queue::Queue,
         watch::Watch,
@@ -52,6 +53,12 @@ type Untold = (Target, String, Note);
 struct Stored {
     #[serde(default)]
     data: HashMap<String, String>,
+}
+
+impl Stored {
+    fn read(object: &Object) -> Result<Self, Unreadable> {
+        object.fields()
+    }
 }
 
 struct Reporter {
@@ -98,7 +105,7 @@ impl Reporter {
                 let counts = |findings: &Findings| {
                     !findings.has_succeeded && findings.notes.iter().any(|(_, note)| note.reason == *reason)
                 };
-                gauge.inc_by(i64::from(new.is_some_and(counts)) - i64::from(old.is_some_and(counts)));
+                gauge.inc_by(change.difference(counts));
             }
             has_news |= new.is_some_and(|new| old.is_none_or(|old| old.notes != new.notes));
         }
@@ -112,10 +119,8 @@ impl Reporter {
             return Ok(());
         }
         let api = &self.cluster.api;
-        let stored =
-            api.get(CONFIG_MAP, &self.store).await?.map(|reply| reply.read(|object| object.fields().map(Some)));
-        let exists = stored.is_some();
-        let Stored { data: told } = stored.transpose()?.and_then(|seen| seen.value.ok().flatten()).unwrap_or_default();
+        let stored = api.get_readable(CONFIG_MAP, &self.store, Stored::read).await?;
+        let (exists, Stored { data: told }) = (stored.is_some(), stored.unwrap_or_default());
         let (untold, mut changes) = self.compare(&told);
         // An Event that the ConfigMap has no room to note would be sent again and again, so none is sent.
         if untold.is_empty() || told.len() > MOST_STORED + changes.len() {
