@@ -2,9 +2,9 @@
 //!
 //! A system call on a server that hangs never returns, and a thread in one cannot be ended. So a thread keeps its
 //! permits until it ends, however long its pod has been gone. It holds the lock of its PVC, and a permit each for its
-//! namespace, its file server and the node. A namespace or a server has fewer permits than the node, so one that is
-//! stuck leaves room for others. Permits are given in the order of asking. They are always taken in the order of the
-//! fields of `Limits`, which rules out a deadlock.
+//! namespace on that file server, its namespace, the server and the node. Each of these has fewer permits than the
+//! next, so one that is stuck leaves room for others. Permits are given in the order of asking. They are always taken
+//! in the order of the fields of `Limits`, which rules out a deadlock.
 
 use std::{
     collections::HashMap,
@@ -16,7 +16,8 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 /// Each job has this many threads, and about ten descriptors for each.
 pub const WORKERS: u8 = 4;
-const JOBS_PER_NAMESPACE: usize = 4;
+const JOBS_PER_NAMESPACE_AND_SERVER: usize = 4;
+const JOBS_PER_NAMESPACE: usize = 6;
 const JOBS_PER_SERVER: usize = 12;
 const JOBS: usize = 20;
 /// A pod can have a megabyte, and is held in memory while the agent works out its job or writes its annotation.
@@ -59,6 +60,7 @@ impl<const PERMITS: usize> Limit<PERMITS> {
 
 #[derive(Default)]
 pub struct Limits {
+    jobs_per_namespace_and_server: Limit<JOBS_PER_NAMESPACE_AND_SERVER>,
     jobs_per_namespace: Limit<JOBS_PER_NAMESPACE>,
     jobs_per_server: Limit<JOBS_PER_SERVER>,
     jobs: Limit<JOBS>,
@@ -67,13 +69,14 @@ pub struct Limits {
 }
 
 impl Limits {
-    /// Take this before reading the pod and working out its job, so that pods which wait for it hold next to no memory.
-    pub async fn job(&self, namespace: &str) -> Permit {
-        self.jobs_per_namespace.acquire(namespace).await
-    }
-
-    pub async fn threads(&self, server: &str) -> [Permit; 2] {
-        [self.jobs_per_server.acquire(server).await, self.jobs.acquire("").await]
+    /// Take these before reading the pod and working out its job, so that pods which wait for them hold next to no memory.
+    pub async fn job(&self, namespace: &str, server: &str) -> [Permit; 4] {
+        [
+            self.jobs_per_namespace_and_server.acquire(&format!("{namespace}/{server}")).await,
+            self.jobs_per_namespace.acquire(namespace).await,
+            self.jobs_per_server.acquire(server).await,
+            self.jobs.acquire("").await,
+        ]
     }
 
     /// For calls to the API server about one pod.
@@ -91,15 +94,20 @@ mod tests {
     #[test]
     fn a_namespace_or_a_server_that_takes_all_it_can_leaves_room_for_others() {
         let limits = Limits::default();
-        let jobs: Vec<_> = std::iter::from_fn(|| limits.job("greedy").now_or_never()).collect();
-        let threads: Vec<_> = std::iter::from_fn(|| limits.threads("hung").now_or_never()).collect();
-        let calls: Vec<_> = std::iter::from_fn(|| limits.calls("greedy").now_or_never()).collect();
-        assert_eq!((jobs.len(), threads.len(), calls.len()), (4, 12, 2));
-        assert!(limits.job("other").now_or_never().is_some() && limits.calls("other").now_or_never().is_some());
+        let take_all = |next: fn(u32) -> (String, String)| -> Vec<_> {
+            let jobs = (0..100).map(next);
+            jobs.filter_map(|(namespace, server)| limits.job(&namespace, &server).now_or_never()).collect()
+        };
+        let held = [
+            take_all(|_| ("greedy".into(), "hung".into())),
+            take_all(|number| ("greedy".into(), number.to_string())),
+            take_all(|number| (number.to_string(), "hung".into())),
+            take_all(|number| (number.to_string(), number.to_string())),
+        ];
+        assert_eq!(held.each_ref().map(Vec::len), [4, 6 - 4, 12 - 4, JOBS - 14]);
 
-        let servers = (0..).map(|number: u32| number.to_string());
-        let rest: Vec<_> = servers.map_while(|server| limits.threads(&server).now_or_never()).collect();
-        assert_eq!(threads.len() + rest.len(), JOBS);
+        let calls: Vec<_> = std::iter::from_fn(|| limits.calls("greedy").now_or_never()).collect();
+        assert!(calls.len() == 2 && limits.calls("other").now_or_never().is_some());
     }
 
     #[test]

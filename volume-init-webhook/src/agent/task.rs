@@ -20,18 +20,19 @@ use common::{
 use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
 use tokio::{
-    sync::{Notify, oneshot},
+    sync::{Notify, OwnedMutexGuard, oneshot},
     time::sleep,
 };
 use tokio_util::sync::CancellationToken;
 
 use super::{
+    limits::Permit,
     lookup::{self, Assignment, Binding, Work},
     node::Node,
     pending::Request,
-    reach,
+    reach::{self, Location},
     status::{AgentStatus, State, VolumeStatus},
-    worker::{Answer, Monitor, NOT_PREPARED, OUT_OF_REACH, Worker},
+    worker::{Answer, Finished, Monitor, NOT_PREPARED, OUT_OF_REACH, Worker},
 };
 use crate::model::names::AGENT_STATUS;
 
@@ -165,25 +166,31 @@ impl Task {
     async fn attempt(&self, is_early: bool) -> api::Result<Option<Answers>> {
         let (asked, node) = (Instant::now(), &self.node);
         let claim = node.claims.get(self.request.claim.as_deref().unwrap_or(&self.pod), Default::default);
-        let mut finished = claim.lock_owned().await;
-        let namespace_permit = node.limits.job(self.namespace()).await;
+        let finished = claim.lock_owned().await;
 
-        let Some((Work { pod, waiters, requests }, binding)) = retry(|| self.look_up(is_early)).await? else {
+        let binding = retry(|| self.read_binding()).await?;
+        let is_bound = binding.is_ok();
+        let volume = binding.and_then(|binding| Ok((self.locate(&binding)?, binding)));
+        let is_here = |(_, binding): &(_, Binding)| binding.volume.is_plainly_on(&node.settings.node_name);
+        if is_early && !volume.as_ref().is_ok_and(is_here) {
             return Ok(None);
+        }
+        // A volume that is out of reach takes no permit, so its refusal does not wait for other work.
+        let volume = match volume {
+            Ok((location, binding)) => {
+                Ok((node.limits.job(self.namespace(), &location.server).await, location, binding))
+            }
+            Err(why) => Err(why),
         };
+
+        let Some(Work { pod, waiters, requests }) = retry(|| self.read_work()).await? else { return Ok(None) };
         let (requests, assignments): (Vec<_>, Vec<_>) = requests.into_iter().unzip();
-        let answers = match self.worker(binding, &assignments, asked) {
-            Err(refusal) => Err(refusal),
-            Ok(worker) => {
-                let permits = (namespace_permit, node.limits.threads(&worker.location.server).await);
-                let ((sender, receiver), host_root) = (oneshot::channel(), node.settings.host_root.clone());
-                // If the thread cannot be started, the sender is dropped with it.
-                let _ = thread::Builder::new().spawn(move || {
-                    let _permits = permits;
-                    let _ = sender.send(worker.run(&host_root, assignments, &mut finished));
-                });
-                let answers = receiver.await.unwrap_or_else(|_| Err("the node agent cannot start a thread".into()));
-                answers.map_err(|why| Answer::refusal(OUT_OF_REACH, &why))
+        let has_no_job = is_bound && assignments.iter().all(Result::is_err);
+        let answers = match (assignments.first(), volume) {
+            (Some(Err(why)), _) if has_no_job => Err(Answer::refusal(NOT_PREPARED, why)),
+            (_, Err(why)) => Err(Answer::refusal(OUT_OF_REACH, &why)),
+            (_, Ok((permits, location, binding))) => {
+                self.run_in_thread(self.worker(location, binding, asked), assignments, finished, permits).await
             }
         };
         let answers = match answers {
@@ -194,43 +201,51 @@ impl Task {
         Ok(Some(Answers { pod, waiters, each: requests.into_iter().zip(answers).collect() }))
     }
 
-    async fn look_up(&self, is_early: bool) -> api::Result<Option<(Work, Result<Binding, String>)>> {
-        let Node { cluster, settings, limits, .. } = &*self.node;
-        let _permits = limits.calls(self.namespace()).await;
-        let binding = lookup::binding(&cluster.api, self.request.claim.as_deref()).await?;
-        if is_early && !binding.as_ref().is_ok_and(|binding| binding.volume.is_plainly_on(&settings.node_name)) {
-            return Ok(None);
-        }
-        let work = lookup::work(&cluster.api, &self.pod, &self.request, &settings.webhook_configuration).await?;
-        Ok(work.map(|work| (work, binding)))
+    async fn read_binding(&self) -> api::Result<Result<Binding, String>> {
+        let _permits = self.node.limits.calls(self.namespace()).await;
+        lookup::binding(&self.node.cluster.api, self.request.claim.as_deref()).await
     }
 
-    /// Finds the volume. An error is the answer for all assignments.
-    fn worker(
-        &self,
-        binding: Result<Binding, String>,
-        assignments: &[Result<Assignment, String>],
-        asked: Instant,
-    ) -> Result<Worker, Answer> {
-        let Binding { claim, volume } = binding.map_err(|why| Answer::refusal(OUT_OF_REACH, &why))?;
-        if let Some(Err(why)) = assignments.first().filter(|_| assignments.iter().all(Result::is_err)) {
-            return Err(Answer::refusal(NOT_PREPARED, why));
-        }
-        let (host_root, pod_directory) =
-            (&self.node.settings.host_root, self.node.pod_directory(&self.request.pod_uid));
-        let location = reach::locate(reach::mounts(), host_root, &pod_directory, (&claim.volume_name, &volume));
-        let location = location.map_err(|why| Answer::refusal(OUT_OF_REACH, &why))?;
-        let (group, other_volumes) = (volume.group, self.node.volumes_inside(&volume));
-        let is_of_its_class = claim.class == volume.storage_class_name;
-        Ok(Worker {
+    async fn read_work(&self) -> api::Result<Option<Work>> {
+        let Node { cluster, settings, limits, .. } = &*self.node;
+        let _permits = limits.calls(self.namespace()).await;
+        lookup::work(&cluster.api, &self.pod, &self.request, &settings.webhook_configuration).await
+    }
+
+    fn locate(&self, Binding { claim, volume }: &Binding) -> Result<Location, String> {
+        let pod_directory = self.node.pod_directory(&self.request.pod_uid);
+        reach::locate(reach::mounts(), &self.node.settings.host_root, &pod_directory, (&claim.volume_name, volume))
+    }
+
+    fn worker(&self, location: Location, Binding { claim, volume }: Binding, asked: Instant) -> Worker {
+        Worker {
             location,
-            group,
-            other_volumes,
-            is_of_its_class,
+            group: volume.group,
+            other_volumes: self.node.volumes_inside(&volume),
+            is_of_its_class: claim.class == volume.storage_class_name,
             claim_uid: claim.uid,
             asked,
             monitor: self.monitor.clone(),
-        })
+        }
+    }
+
+    /// The thread keeps the PVC's lock and the permits until it ends, also if this task is aborted. An error is the
+    /// answer for all assignments.
+    async fn run_in_thread(
+        &self,
+        worker: Worker,
+        assignments: Vec<Result<Assignment, String>>,
+        mut finished: OwnedMutexGuard<Finished>,
+        permits: [Permit; 4],
+    ) -> Result<Vec<Answer>, Answer> {
+        let ((sender, receiver), host_root) = (oneshot::channel(), self.node.settings.host_root.clone());
+        // If the thread cannot be started, the sender is dropped with it.
+        let _ = thread::Builder::new().spawn(move || {
+            let _permits = permits;
+            let _ = sender.send(worker.run(&host_root, assignments, &mut finished));
+        });
+        let answers = receiver.await.unwrap_or_else(|_| Err("the node agent cannot start a thread".into()));
+        answers.map_err(|why| Answer::refusal(OUT_OF_REACH, &why))
     }
 
     async fn write(&self, change: impl Fn(&mut BTreeMap<String, VolumeStatus>) + Sync) -> api::Result<()> {

@@ -49,9 +49,9 @@ fn as_root_a_server_that_hangs_keeps_few_threads_and_holds_up_no_other() {
         let path = format!("/volumes/nas/{key}");
         node.bind(&claim(key, "local-path"), json!({"spec": {"hostPath": {"path": path}}}));
     };
-    let serves_others = |name: &str| {
-        node.volume(&format!("default/{name}"), "");
-        node.run(app(name)).unwrap();
+    let assert_served = |namespace: &str, name: &str| {
+        node.volume(&format!("{namespace}/{name}"), "");
+        node.run(pod(&format!("{namespace}/{name}"), name)).unwrap();
     };
     let wait_for_threads = |count| until("the threads", || node.threads(), |threads| *threads == count);
 
@@ -61,10 +61,10 @@ fn as_root_a_server_that_hangs_keeps_few_threads_and_holds_up_no_other() {
         wait_for_threads(2);
         node.cluster.delete(POD, &key(&pod));
     }
-    serves_others("first");
+    assert_served("default", "first");
     wait_for_threads(2);
 
-    // One namespace gets four jobs, and one server twelve.
+    // On one server, a namespace gets four jobs and all together twelve. Its volumes elsewhere are still served.
     for (namespace, threads) in [("a", 6), ("b", 10), ("c", 13), ("d", 13), ("e", 13), ("f", 13)] {
         node.cluster.namespace(namespace, &json!({}));
         for number in 0..5 {
@@ -72,7 +72,8 @@ fn as_root_a_server_that_hangs_keeps_few_threads_and_holds_up_no_other() {
             on_server(&key);
             node.create(pod(&key, &format!("hung-{number}")));
         }
-        serves_others(&format!("after-{namespace}"));
+        wait_for_threads(threads);
+        assert_served(namespace, &format!("healthy-{namespace}"));
         wait_for_threads(threads);
     }
     assert!(node.agent.peak_memory() - at_rest < MOST_GROWTH);
