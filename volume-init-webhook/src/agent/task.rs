@@ -63,13 +63,14 @@ struct Answers {
 impl Task {
     pub async fn run(self: Arc<Self>, has_old_failure: bool) {
         // The only other error that `retry` lets through is `Stale`: the pod is gone or replaced, so nobody waits.
-        if let Err(Error::Refused(cause)) = self.answer(has_old_failure).await {
-            tracing::error!(
-                pod = &*self.pod,
-                "cannot answer the waiter for the volume {}: {cause}",
-                self.request.volume
-            );
-        }
+        let Err(Error::Refused(cause)) = self.answer(has_old_failure).await else { return };
+        let Request { ref volume, restart_count, .. } = self.request;
+        tracing::error!(pod = &*self.pod, "cannot serve the volume {volume}: {cause}");
+        // Otherwise the waiter would time out, and say that there is no agent. This write may be what was refused.
+        let why = format!("the API server refuses the node agent: {}", text::shorten(&cause, 300));
+        let Answer { state, message, .. } = Answer::refusal(NOT_PREPARED, &why);
+        let status = VolumeStatus { state, message, restart_count };
+        let _ = self.write(|volumes| drop(volumes.insert(volume.clone(), status.clone()))).await;
     }
 
     async fn answer(&self, has_old_failure: bool) -> api::Result<()> {
@@ -150,11 +151,13 @@ impl Task {
         // The PVC of an ephemeral volume is found by name, and one with that name may belong to another pod. kubelet
         // checks the owner before it starts the waiter, so wait for that.
         let may_start_early = self.request.may_start_early && !self.request.is_ephemeral;
-        if may_start_early
-            && !self.started.is_cancelled()
-            && let Some(answers) = self.attempt(true).await?
-        {
-            return Ok(Some(answers));
+        if may_start_early && !self.started.is_cancelled() {
+            match self.attempt(true).await {
+                Ok(None) => {}
+                // An answer is final, and the right may be back by the time the waiter runs, as in a new install.
+                Err(Error::Refused(cause)) => tracing::warn!(pod = &*self.pod, "cannot start early: {cause}"),
+                result => return result,
+            }
         }
         // Once the waiter runs, kubelet has mounted the volume, and has found it to be the pod's and on this node.
         self.started.cancelled().await;

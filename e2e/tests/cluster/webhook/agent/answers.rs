@@ -1,5 +1,6 @@
 //! The agent's word reaches the pod, whatever it is.
 
+use e2e::objects::Kind;
 use rustix::{
     fs::{FlockOperation, fcntl_lock},
     process::Signal,
@@ -74,6 +75,25 @@ fn as_root_a_refusal_holds_the_pod_with_its_reason_and_the_next_run_tries_again(
     node.cluster.call("POST", &format!("{}/binding", POD.path("default/orphan")), &binding).unwrap();
     assert_holds(node.start_waiter(&orphan, 0).end(), "no ownership rule applies");
     assert_eq!(node.rights("/volumes/orphan", "."), "0:0 755");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn as_root_a_right_that_the_agent_lacks_is_named_to_the_pod_unless_it_returns_before_the_waiter_runs() {
+    const ROLE: Kind = Kind::new("rbac.authorization.k8s.io/v1", "ClusterRole", "clusterroles");
+    let mut node = Node::start(fail(), "1h");
+    let all = node.cluster.get(ROLE, "volume-init-agent")["rules"].take();
+    let fewer = all.as_array().unwrap().iter().filter(|rule| rule["resources"] != json!(["initializers"]));
+    let may_list = |node: &Node| node.token.call("GET", &INITIALIZER.path(""), &Value::Null).is_ok();
+    node.cluster.patch(ROLE, "volume-init-agent", &json!({"rules": fewer.collect::<Vec<_>>()}));
+    until("the right to go", || may_list(&node), |may| !may);
+
+    let later = node.create(renamed(app("probe"), 2));
+    node.agent.wait_for_log("cannot start early");
+    assert_holds(node.run(app("probe")), "cannot list resource \"initializers\"");
+    node.cluster.patch(ROLE, "volume-init-agent", &json!({"rules": all}));
+    until("the right to return", || may_list(&node), |may| *may);
+    node.start_waiter(&later, 0).end().unwrap();
 }
 
 #[test]
