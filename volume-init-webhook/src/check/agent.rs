@@ -112,8 +112,9 @@ impl Reach {
             |flag, default: &str| Ok::<_, api::Error>(check::setting_of(daemon_set, flag)?.unwrap_or(default.into()));
         let host_root = clean_path(&setting("host-root", HOST_ROOT)?);
         let mounts = items(&daemon_set["spec"]["template"]["spec"]["containers"][0]["volumeMounts"]).iter();
-        let mounts =
-            mounts.map(|mount| clean_path(text(&mount["mountPath"]))).filter(|path| is_within(path, &host_root));
+        // A mount of the node's whole root does not count: through that, the agent reaches no PV on the root disk.
+        let is_used = |path: &String| is_within(path, &host_root) && *path != host_root;
+        let mounts = mounts.map(|mount| clean_path(text(&mount["mountPath"]))).filter(is_used);
         Ok(Self {
             directories: mounts.map(|path| clean_path(&format!("/{}", &path[host_root.len()..]))).collect(),
             kubelet_pods: format!("{}/pods", setting("kubelet-root", KUBELET_ROOT)?),
@@ -123,5 +124,23 @@ impl Reach {
     fn includes(&self, volume: &BoundVolume) -> bool {
         let sees = |path: &str| self.directories.iter().any(|directory| is_within(&clean_path(path), directory));
         volume.node_path().is_some_and(sees) || (volume.is_mounted_by_kubelet() && sees(&self.kubelet_pods))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use common::cluster::object::from_value;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_pv_is_in_reach_only_through_a_mount_that_the_agent_uses() {
+        let volume = from_value(&json!({"spec": {"hostPath": {"path": "/mnt/a"}}}), BoundVolume::read).unwrap();
+        for (mount, expected) in [("/host/mnt", true), ("/host/mnt/b", false), ("/mnt", false), ("/host/", false)] {
+            let containers = json!([{"volumeMounts": [{"mountPath": mount}]}]);
+            let reach = Reach::of(&json!({"spec": {"template": {"spec": {"containers": containers}}}})).unwrap();
+            assert_eq!(reach.includes(&volume), expected, "{mount}");
+        }
     }
 }
