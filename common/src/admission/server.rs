@@ -90,7 +90,7 @@ impl<M: Mutator> Server<M> {
             let mut response = self.answer(request, connection).await;
             connection.mark_idle();
             // The API server then connects again, to a replica that stays.
-            if self.cluster.service.readiness.stopping.is_cancelled() {
+            if self.cluster.is_stopping() {
                 response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
             }
             Ok::<_, Infallible>(response)

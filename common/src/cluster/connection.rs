@@ -78,6 +78,11 @@ impl Cluster {
         Ok(cluster)
     }
 
+    /// After SIGTERM, work has less than a second left. A job of many steps should then begin no new one.
+    pub fn is_stopping(&self) -> bool {
+        self.service.readiness.stopping.is_cancelled()
+    }
+
     /// The Lease is freed last, so that no write of this replica can follow the next leader's first.
     async fn shut_down(self, delivery: JoinHandle<()>, resign: CancellationToken, campaign: Option<JoinHandle<()>>) {
         self.service.readiness.stopping.cancelled().await;

@@ -198,7 +198,7 @@ impl<K: Clone + Debug + Eq + Hash + Send + 'static> Queue<K> {
                 let (work, start) = (reconcile(key.clone()), Instant::now());
                 running.push(async move { (key, work.await, start) });
             }
-            let stopping = cluster.service.readiness.stopping.is_cancelled();
+            let stopping = cluster.is_stopping();
             if stopping && running.is_empty() {
                 return;
             }

@@ -6,6 +6,7 @@ use e2e::{
     proxy::Proxy,
     until,
 };
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::{ADMISSION, WEBHOOKS, shared, shared_with_service, webhook_that_is_down};
@@ -170,6 +171,26 @@ fn two_replicas_without_election_show_progress_as_they_go() {
     assert_eq!(cluster.move_in_phase("all", "Complete")["moved"], 70);
     let counts: Vec<_> = counts.try_iter().filter_map(|count| count.as_u64()).collect();
     assert!(counts.iter().any(|count| (1..70).contains(count)), "{counts:?}");
+}
+
+#[test]
+fn a_service_that_is_stopping_begins_no_further_pv() {
+    let cluster = Cluster::with(NFS, &[]);
+    unbound_volumes(&cluster, "pv", 5, "old.test");
+    let proxy = Proxy::start(&cluster, NFS);
+    let mut service = cluster.launch(NFS, &proxy.kubeconfig, &[]).ready();
+    let pause = proxy.pause_before("POST nfsvolumecopies");
+    cluster.create(&move_all("all", "old.test", "new.test"));
+    pause.reached();
+    service.signal(Signal::TERM);
+    service.wait_for_log("stopping");
+    drop(pause);
+    assert!(service.wait().success());
+    let is_begun = |write: &&String| write.starts_with("POST nfsvolumecopies");
+    assert_eq!(proxy.log().writes.iter().filter(is_begun).count(), 1);
+
+    let _next = cluster.run(NFS, &[]);
+    assert_eq!(cluster.move_in_phase("all", "Complete")["moved"], 5);
 }
 
 /// The test makes the writes of the other replica. No move selects the PV, so it always needs the old export.

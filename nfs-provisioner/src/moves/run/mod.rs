@@ -35,6 +35,10 @@ impl Controller {
             if self.plan(|planner| planner.must_wait(by, name)) {
                 return Ok(());
             }
+            // A PV that is begun now could be cut off half way, and its claim would be Lost until a replica leads again.
+            if self.cluster.is_stopping() && !self.plan(|planner| planner.is_half_moved(name)) {
+                return Ok(());
+            }
             let Err(error) = self.move_volume(name).await else {
                 self.with(|state| state.moves.failures.get_mut(by).map(|failures| failures.remove(name)));
                 has_advanced = true;
