@@ -4,6 +4,19 @@ use std::{collections::VecDeque, env, fs, os::unix::fs::symlink, path::PathBuf, 
 
 use crate::{cluster::Cluster, tools};
 
+impl Cluster {
+    /// Applies every `yaml` block of a page's text.
+    pub fn apply_examples(&self, page: &str) {
+        for block in blocks(page, "yaml") {
+            self.kubectl(&["apply", "-f", "-"], &block).unwrap();
+        }
+    }
+}
+
+fn blocks(page: &str, language: &str) -> VecDeque<String> {
+    page.split(&format!("```{language}\n")).skip(1).map(|rest| rest.split_once("```").unwrap().0.to_owned()).collect()
+}
+
 pub struct Guide {
     /// The `sh` blocks that have yet to run.
     blocks: VecDeque<String>,
@@ -19,11 +32,10 @@ impl Guide {
     /// `page` is a path below `docs`, without `.md`.
     pub fn open_page(cluster: &Cluster, page: &str) -> Self {
         let text = fs::read_to_string(tools::repository().join(format!("docs/{page}.md"))).unwrap();
-        let blocks = text.split("```sh\n").skip(1).map(|rest| rest.split_once("```").unwrap().0.to_owned()).collect();
         let folder = cluster.sandbox.folder.join(page.replace('/', "-"));
         fs::create_dir(&folder).unwrap();
         symlink(tools::repository().join("manifests"), folder.join("manifests")).unwrap();
-        Self { blocks, folder }
+        Self { blocks: blocks(&text, "sh"), folder }
     }
 
     /// Runs the next block, and returns what it printed.

@@ -101,10 +101,7 @@ fn the_yaml_in_the_readme_and_on_the_webhooks_page_does_what_they_say() {
     cluster.create(&claim("default/local", "local-path"));
     let probe = pod("default/probe", "local");
     for page in ["README.md", "docs/volume-init-webhook.md"] {
-        let page = std::fs::read_to_string(tools::repository().join(page)).unwrap();
-        for rest in page.split("```yaml\n").skip(1) {
-            cluster.kubectl(&["apply", "-f", "-"], rest.split_once("```").unwrap().0).unwrap();
-        }
+        cluster.apply_examples(&std::fs::read_to_string(tools::repository().join(page)).unwrap());
         cluster.wait_for_injection(&probe);
         cluster.kubectl(&["delete", "initializers", "--all"], "").unwrap();
         until("the rule to go", || cluster.dry_run(&probe).unwrap(), |pod| pod["spec"]["initContainers"].is_null());

@@ -26,9 +26,7 @@ fn the_examples_of_the_page_work() {
     commands.finish();
     cluster.catch_up();
     cluster.let_kubernetes_catch_up();
-    for rest in page.split("```yaml\n").skip(1) {
-        cluster.kubectl(&["apply", "-f", "-"], rest.split_once("```").unwrap().0).unwrap();
-    }
+    cluster.apply_examples(&page);
     cluster.create(&pod("db/app", "data"));
     assert_eq!(name(&cluster.bound("db/data")), name(&pinned));
 

@@ -16,9 +16,7 @@ fn the_examples_on_the_page_bind_and_show_what_it_says() {
     let page = fs::read_to_string(tools::repository().join("docs/nfs-provisioner.md")).unwrap();
     let cluster = Cluster::with(NFS, &[]);
     cluster.namespace("shop", &json!({}));
-    for rest in page.split("```yaml\n").skip(1) {
-        cluster.kubectl(&["apply", "-f", "-"], rest.split_once("```").unwrap().0).unwrap();
-    }
+    cluster.apply_examples(&page);
     let _service = cluster.run(NFS, &[]);
     let volume = cluster.bound("shop/data");
     let event = cluster.event(&cluster.get(CLAIM, "shop/data"), "PVCreated");
