@@ -1,7 +1,7 @@
 //! The images on a real kubelet. `just e2e-node` runs these as root, inside the node's namespaces.
 //!
-//! They share one node and run one at a time, in any order. So each makes its own PVCs and rules, and puts back what
-//! it takes away.
+//! They share one node and run side by side, so each makes its own PVCs, directories and rules. One that stops a
+//! service has a name that starts with `alone_`, runs by itself, and puts back what it takes away.
 
 pub mod with_agent;
 
@@ -9,7 +9,7 @@ use std::{
     fs,
     os::unix::fs::{MetadataExt, PermissionsExt, chown},
     process::Command,
-    sync::{LazyLock, Once},
+    sync::{LazyLock, Mutex, Once},
     time::Duration,
 };
 
@@ -40,6 +40,15 @@ fn deploy(service: &str) {
     rolled_out(service);
 }
 
+/// nfs-provisioner, with a grant for every export.
+pub fn install_provisioner() {
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| {
+        deploy(NFS);
+        cluster().grant_any_export();
+    });
+}
+
 /// A longer wait, for the emulated node, and a user as OpenShift gives one.
 const PATCHES: &str = r#"patches:
 - target: {kind: Deployment, name: volume-init-webhook}
@@ -53,12 +62,15 @@ const PATCHES: &str = r#"patches:
 pub fn install_webhook() {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| {
-        let components = ["high-availability", "node-agent", "node-agent-kubelet", "node-agent-local-path"];
-        cluster().install(&Sandbox::default().overlay(WEBHOOK, &components, PATCHES));
+        // The tests that run alone do so in an earlier process, on the same node.
+        if cluster().get(INITIALIZER, "local-path-ownership").is_null() {
+            let components = ["high-availability", "node-agent", "node-agent-kubelet", "node-agent-local-path"];
+            cluster().install(&Sandbox::default().overlay(WEBHOOK, &components, PATCHES));
+            cluster().use_local_path();
+            cluster().namespace("strict", &json!({"pod-security.kubernetes.io/enforce": "restricted"}));
+        }
         rolled_out(WEBHOOK);
         agents_are_ready();
-        cluster().use_local_path();
-        cluster().namespace("strict", &json!({"pod-security.kubernetes.io/enforce": "restricted"}));
         cluster().wait_for_injection(&pod("default/probe", "data"));
     });
 }
@@ -89,6 +101,9 @@ fn rolled_out(service: &str) {
 
 /// Runs a shell script in the pod, and returns the finished pod and what the script printed.
 pub fn run(pod: Value, script: &str) -> (Value, String) {
+    // The NFS node has one emulated CPU. With several pods at once, its agent would miss the waiters' time-out.
+    static NFS_NODE: Mutex<()> = Mutex::new(());
+    let _turn = (pod["spec"]["nodeSelector"]["kubernetes.io/hostname"] == "vm").then(|| common::lock(&NFS_NODE));
     finish(&start(pod, script))
 }
 
@@ -223,8 +238,7 @@ fn the_fixer_crosses_no_mount_and_leaves_set_id_bits_cleared() {
 #[test]
 #[ignore = "needs a node: `just e2e-node`"]
 fn a_tenants_claim_mounts_a_real_export_whose_files_outlive_it() {
-    deploy(NFS);
-    cluster().grant_any_export();
+    install_provisioner();
     fs::write("/var/lib/exports/no_root_squash/before", "was here\n").unwrap();
     let ask = |key: &str, path, more: (&str, &str)| {
         cluster().create(&nfs_claim(
@@ -248,7 +262,8 @@ fn a_tenants_claim_mounts_a_real_export_whose_files_outlive_it() {
 
     install_webhook();
     strict_rule("nfs-squashed", json!({"recursive": "Always"}));
-    ask("default/nfs-squashed", "/root_squash", ("reclaim-policy", "Delete"));
+    folder("/var/lib/exports/root_squash/squashed");
+    ask("default/nfs-squashed", "/root_squash/squashed", ("reclaim-policy", "Delete"));
     let (done, _) = run(on_nfs_node(pod("default/squashed", "nfs-squashed")), "true");
     let message = message(&done["status"]["initContainerStatuses"][0]);
     assert!(message.contains("root squash") && message.contains("no_root_squash"), "{message}");
@@ -280,7 +295,7 @@ fn a_labelled_disk_is_chosen_again_after_its_pv_was_created_again() {
 
 #[test]
 #[ignore = "needs a node: `just e2e-node`"]
-fn no_pod_misses_its_init_container_during_a_rolling_restart_and_a_renewal() {
+fn alone_no_pod_misses_its_init_container_during_a_rolling_restart_and_a_renewal() {
     install_webhook();
     let served = || cluster().get(SECRET, &format!("{NAMESPACE}/{WEBHOOK}-tls"))["data"]["tls.crt"].take();
     let kubectl = |arguments: &[&str]| {

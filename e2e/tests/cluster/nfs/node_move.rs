@@ -2,25 +2,17 @@
 
 use std::fs;
 
-use e2e::{
-    NFS,
-    objects::{With, export_move, nfs_claim, pod},
-    process::Sandbox,
-};
+use e2e::objects::{With, export_move, nfs_claim, pod};
 use serde_json::json;
 
-use crate::node::{cluster, on_nfs_node, run};
+use crate::node::{cluster, install_provisioner, on_nfs_node, run};
 
 const SERVER: &str = "10.244.0.1";
 
 #[test]
 #[ignore = "needs a node: `just e2e-node`"]
 fn after_a_move_the_same_claim_mounts_the_new_export() {
-    cluster().install(&Sandbox::default().overlay(NFS, &[], ""));
-    cluster().grant_any_export();
-    let rollout =
-        ["rollout", "status", "deployment/nfs-provisioner", "--namespace=nfs-provisioner-system", "--timeout=3m"];
-    cluster().kubectl(&rollout, "").unwrap();
+    install_provisioner();
     for (folder, side) in [("root_squash/old", "old"), ("no_root_squash/new", "new")] {
         fs::create_dir_all(format!("/var/lib/exports/{folder}/app")).unwrap();
         fs::write(format!("/var/lib/exports/{folder}/app/side"), side).unwrap();

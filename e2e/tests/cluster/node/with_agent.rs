@@ -208,7 +208,7 @@ fn nothing_that_a_tenant_writes_or_plants_leads_the_agent_further_than_the_rule(
 
 #[test]
 #[ignore = "needs a node: `just e2e-node`"]
-fn a_walk_that_is_cut_short_holds_its_pod_and_ends_as_a_clean_one() {
+fn alone_a_walk_that_is_cut_short_holds_its_pod_and_ends_as_a_clean_one() {
     install_webhook();
     strict_rule("huge", json!({"recursive": "OnRootMismatch"}));
     let path = local_claim("huge");
@@ -231,7 +231,7 @@ fn a_walk_that_is_cut_short_holds_its_pod_and_ends_as_a_clean_one() {
 
 #[test]
 #[ignore = "needs a node: `just e2e-node`"]
-fn without_an_agent_a_new_pod_hears_so_and_a_prepared_one_restarts() {
+fn alone_without_an_agent_a_new_pod_hears_so_and_a_prepared_one_restarts() {
     install_webhook();
     strict_rule("rebooted", json!({}));
     let path = local_claim("rebooted");
