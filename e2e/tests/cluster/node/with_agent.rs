@@ -258,13 +258,13 @@ fn alone_without_an_agent_a_new_pod_hears_so_and_a_prepared_one_restarts() {
 }
 
 /// No node has an agent until this is dropped.
-struct AgentsPaused;
+pub struct AgentsPaused;
 
 impl AgentsPaused {
-    fn new() -> Self {
+    pub fn new() -> Self {
         Self::only_on(&"none".into());
-        let query = "labelSelector=app.kubernetes.io/name=volume-init-agent&fieldSelector=spec.nodeName=node";
-        e2e::until("the agent to go", || cluster().list(POD, "", query), Vec::is_empty);
+        let query = "labelSelector=app.kubernetes.io/name=volume-init-agent";
+        e2e::until("the agents to go", || cluster().list(POD, "", query), Vec::is_empty);
         Self
     }
 
