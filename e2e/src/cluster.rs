@@ -186,7 +186,9 @@ impl Cluster {
     /// Returns once the program works.
     fn start_program(&self, program: &'static str, more_flags: &str) {
         let flags = words(&format!("{} {more_flags}", self.flags[program]));
-        let mut process = self.sandbox.spawn(&tools::kubernetes(program), &flags, &[]);
+        // Collecting garbage less often makes the tests quicker. Benchmarks are release builds, and keep Go's default.
+        let garbage = ("GOGC".into(), if cfg!(debug_assertions) { "200" } else { "100" }.into());
+        let mut process = self.sandbox.spawn(&tools::kubernetes(program), &flags, &[garbage]);
         let works = || match program {
             "etcd" => std::net::TcpStream::connect(self.store.trim_start_matches("http://")).is_ok(),
             API_SERVER => self.call("GET", "/readyz", &Value::Null).is_ok(),
