@@ -171,6 +171,10 @@ impl<'a> Run<'a> {
     pub fn recreate(&self, volume: &Value) {
         self.delete(VOLUME, name(volume));
         self.step();
+        // The keeper writes no record for a PV that is back at once, and then there would be no event to hold back.
+        if let Trouble::Held(records @ "volumelabelrecords") = self.trouble {
+            self.settle(records);
+        }
         self.provision(volume);
     }
 
