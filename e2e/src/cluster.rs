@@ -15,14 +15,14 @@ use std::{
 };
 
 use base64::prelude::*;
-use common::{cluster::kind::Kind, lock};
+use common::lock;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use serde_json::{Value, json};
 
 use crate::{
     client::{Client, text},
     endpoints::Endpoints,
-    objects::ACCOUNT,
+    objects::{ACCOUNT, CRD},
     process::{Process, Sandbox},
     tools, until, within,
 };
@@ -285,7 +285,6 @@ impl Client {
 
     /// Runs `kubectl apply -k`, and returns once the CRDs are served.
     pub fn install(&self, folder: &str) {
-        const CRD: Kind = Kind::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions");
         self.kubectl(&["apply", "-k", folder], "").unwrap();
         for crd in self.list(CRD, "", "") {
             let spec = &crd["spec"];

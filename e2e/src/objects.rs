@@ -8,6 +8,7 @@ use crate::{
     tools, until,
 };
 
+pub const CRD: Kind = Kind::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions");
 pub const ACCOUNT: Kind = Kind::new("v1", "ServiceAccount", "serviceaccounts");
 pub const EVENT: Kind = Kind::new("v1", "Event", "events");
 pub const NODE: Kind = Kind::new("v1", "Node", "nodes");

@@ -11,14 +11,13 @@ use e2e::{
     KEEPER, NFS, SERVICES, WEBHOOK,
     client::{key, name, text},
     cluster::Cluster,
-    objects::{CONFIGURATION, DEPLOYMENT, INITIALIZER, Kind, With, nfs_claim, pod},
+    objects::{CONFIGURATION, CRD, DEPLOYMENT, INITIALIZER, With, nfs_claim, pod},
     process::Sandbox,
     tools,
 };
 use serde_json::{Value, json};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-const CRD: Kind = Kind::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions");
 
 /// Fails unless the file has this text. With `GENERATE` set, writes it first.
 fn check(file: &Path, text: &str) {

@@ -4,7 +4,10 @@ mod flows;
 mod monitor;
 mod run;
 
-use e2e::{cluster::Cluster, proxy::Fault, tools::progress};
+use std::time::UNIX_EPOCH;
+
+use common::cluster::object::seconds;
+use e2e::{client::text, cluster::Cluster, objects::CRD, proxy::Fault, tools::progress, until};
 
 use self::{
     flows::Flow,
@@ -31,6 +34,16 @@ fn write_faults(clean: &Outcome) -> Vec<Trouble> {
     numbered.flat_map(|(write, nth)| FAULTS.map(|fault| Trouble::Write(write.clone(), nth, fault))).collect()
 }
 
+/// For two seconds after a CRD is established, the API server delays each create of its kind by two. A service would
+/// time out and try again, and its first create could land in the next run.
+fn wait_until_creates_are_prompt(cluster: &Cluster) {
+    let crds = cluster.list(CRD, "", "");
+    let conditions = crds.iter().flat_map(|crd| crd["status"]["conditions"].as_array().unwrap());
+    let latest = conditions.filter_map(|condition| seconds(text(&condition["lastTransitionTime"]))).max().unwrap();
+    let age = || UNIX_EPOCH.elapsed().unwrap().as_secs().cast_signed() - latest;
+    until("the CRDs to be two seconds old", age, |age| *age >= 2);
+}
+
 fn sweep(flows: &[&Flow], mut choose: impl FnMut(&Flow, &Outcome) -> Vec<Trouble>) {
     assert!(!flows.is_empty(), "there is no such flow");
     // Kubernetes' own controller leaves a bind that a restart interrupted to its next resync.
@@ -40,6 +53,7 @@ fn sweep(flows: &[&Flow], mut choose: impl FnMut(&Flow, &Outcome) -> Vec<Trouble
     for namespace in ["a", "b", "c"] {
         cluster.namespace(namespace, &serde_json::json!({}));
     }
+    wait_until_creates_are_prompt(&cluster);
     for flow in flows {
         let clean = Run::perform(&cluster, flow, &Trouble::None, None);
         assert!(!clean.writes.is_empty(), "{} writes nothing", flow.name);
