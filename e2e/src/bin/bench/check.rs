@@ -18,12 +18,13 @@ pub fn run() {
     let size = std::env::var("CLAIMS").map_or(10_000, |size| size.parse().unwrap());
     let cluster = measure::cluster("all", &[]);
     cluster.create(&example("nfs-policy"));
-    let every_pvc = json!({"spec": {"pvcInitializers": [{"ownership": {}}]}});
+    let every_pvc = json!({"spec": {"pvcMatchers": [{"name": "local-path"}]}});
     cluster.create(&example("local-path-ownership").with(every_pvc));
     let _services = SERVICES.map(|service| {
         cluster.make_ready(service);
         cluster.run(service, if service == WEBHOOK { &[] } else { &["--leader-elect"] })
     });
+    cluster.wait_for_injection(&pod("default/probe", "data"));
     for number in 0..NAMESPACES {
         cluster.namespace(&format!("team-{number}"), &json!({}));
     }
