@@ -47,7 +47,9 @@ fn upgrade_under_load(way: &str, upgrade: impl FnOnce() + Send) {
     cluster().wait_for_record(&disk, &labels, "Present");
     cluster().create(&nfs_claim(&format!("{way}/before"), &[]));
     let bound = cluster().bound(&format!("{way}/before"));
-    let (rule, bundle) = (cluster().get(INITIALIZER, "local-path-ownership"), cluster().get(CONFIGURATION, WEBHOOK));
+    // This has the caBundle. The rest of the configuration belongs to the version.
+    let client = || cluster().get(CONFIGURATION, WEBHOOK)["webhooks"][0]["clientConfig"].take();
+    let (rule, old_client) = (cluster().get(INITIALIZER, "local-path-ownership"), client());
 
     let mut are_old = Vec::new();
     std::thread::scope(|scope| {
@@ -73,7 +75,7 @@ fn upgrade_under_load(way: &str, upgrade: impl FnOnce() + Send) {
     assert_eq!(cluster().get(VOLUME, name(&bound))["spec"], bound["spec"]);
     assert_eq!(cluster().get(CLAIM, &format!("{way}/before"))["status"]["phase"], "Bound");
     assert_eq!(cluster().get(INITIALIZER, "local-path-ownership")["spec"], rule["spec"]);
-    assert_eq!(cluster().get(CONFIGURATION, WEBHOOK)["webhooks"], bundle["webhooks"]);
+    assert_eq!(client(), old_client);
     tools::progress(&format!("{way}: {} pods, none without its init container", are_old.len()));
     cluster().delete(POD, &app);
 }
