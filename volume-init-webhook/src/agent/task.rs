@@ -172,17 +172,17 @@ impl Task {
         let finished = claim.lock_owned().await;
 
         let binding = retry(|| self.read_binding()).await?;
-        let is_bound = binding.is_ok();
-        let volume = binding.and_then(|binding| Ok((self.locate(&binding)?, binding)));
-        let is_here = |(_, binding): &(_, Binding)| binding.volume.is_plainly_on(&node.settings.node_name);
-        if is_early && !volume.as_ref().is_ok_and(is_here) {
+        let is_here = |binding: &Binding| binding.volume.is_plainly_on(&node.settings.node_name);
+        if is_early && !binding.as_ref().is_ok_and(is_here) {
             return Ok(None);
         }
+        let is_bound = binding.is_ok();
         // A volume that is out of reach takes no permit, so its refusal does not wait for other work.
-        let volume = match volume {
+        let volume = match binding.and_then(|binding| Ok((self.locate(&binding)?, binding))) {
             Ok((location, binding)) => {
                 Ok((node.limits.job(self.namespace(), &location.server).await, location, binding))
             }
+            Err(_) if is_early => return Ok(None),
             Err(why) => Err(why),
         };
 
