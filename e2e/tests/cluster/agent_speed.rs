@@ -16,7 +16,7 @@ use e2e::{
 use serde_json::{Value, json};
 
 use crate::node::{
-    bind, cluster, folder, install_webhook, on_nfs_node,
+    bind, bind_to_host_path, cluster, folder, install_webhook, on_nfs_node,
     with_agent::{AgentsPaused, LOCAL_PATH, agent, confined, nfs_volume_claim},
 };
 
@@ -52,7 +52,7 @@ fn pod_on(volume: Volume, way: Way, number: u32) -> (Value, String) {
     folder(&path);
     let claim = claim(&format!("{namespace}/{name}"), "local-path");
     if volume != Volume::Local {
-        bind(&claim, json!({"hostPath": {"path": path}}));
+        bind_to_host_path(&claim, &path);
         return (pod, path);
     }
     bind(&claim, json!({"local": {"path": path}, "nodeAffinity": local_volume("node", "")["spec"]["nodeAffinity"]}));

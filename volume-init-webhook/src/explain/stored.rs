@@ -2,7 +2,7 @@
 
 use common::cluster::{
     api::{self, Api},
-    kind::{Kind, POD},
+    kind::{DAEMON_SET, Kind, POD},
     object::Object,
     query::Query,
 };
@@ -14,7 +14,7 @@ use super::{input::Document, workload::Workload};
 pub const CONTROLLERS: [Kind; 7] = [
     Kind::new("apps/v1", "Deployment", "deployments"),
     Kind::new("apps/v1", "StatefulSet", "statefulsets"),
-    Kind::new("apps/v1", "DaemonSet", "daemonsets"),
+    DAEMON_SET,
     Kind::new("apps/v1", "ReplicaSet", "replicasets"),
     Kind::new("batch/v1", "CronJob", "cronjobs"),
     Kind::new("batch/v1", "Job", "jobs"),
