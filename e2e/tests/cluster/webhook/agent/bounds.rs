@@ -73,6 +73,7 @@ fn as_root_a_server_that_hangs_keeps_few_threads_and_holds_up_no_other() {
             node.create(pod(&key, &format!("hung-{number}")));
         }
         wait_for_threads(threads);
+        assert_served("default", &format!("after-{namespace}"));
         assert_served(namespace, &format!("healthy-{namespace}"));
         wait_for_threads(threads);
     }
