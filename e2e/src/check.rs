@@ -19,10 +19,16 @@ impl Client {
         self.call("PATCH", &path, &json!({"status": status})).unwrap();
     }
 
+    /// Makes the Deployment's newest pod ready, and returns once the rollout is over.
     pub fn make_ready(&self, service: &str) {
-        self.set_pod_status(service, &json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}));
-        let deployments = || self.list(DEPLOYMENT, "", &format!("fieldSelector=metadata.name={service}"));
-        until("a ready Deployment", deployments, |found| found[0]["status"]["readyReplicas"] == 1);
+        // Without a time the pod would never pass `minReadySeconds`, and the old pod would stay.
+        let ready = json!({"type": "Ready", "status": "True", "lastTransitionTime": "2020-01-01T00:00:00Z"});
+        self.set_pod_status(service, &json!({"phase": "Running", "conditions": [ready]}));
+        let deployment = || self.list(DEPLOYMENT, "", &format!("fieldSelector=metadata.name={service}")).remove(0);
+        until("the rollout to end", deployment, |found| {
+            found["status"]["observedGeneration"] == found["metadata"]["generation"]
+                && ["replicas", "updatedReplicas", "availableReplicas"].iter().all(|count| found["status"][count] == 1)
+        });
     }
 
     /// Whether the check succeeded, and what it printed.

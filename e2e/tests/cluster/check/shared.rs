@@ -74,7 +74,7 @@ fn a_stuck_rollout_and_a_mix_of_versions_are_found() {
     kubectl(&cluster, "annotate crd volumelabelrecords.pvkit.dev pvkit.dev/version-");
     cluster.check_finds(KEEPER, &[("version", "rules.pvkit.dev is of 0.0.1"), ("version", "is of an older release")]);
     cluster.install(OVERLAY);
-    cluster.set_pod_status(KEEPER, &json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}));
+    cluster.make_ready(KEEPER);
     cluster.check_finds(KEEPER, &[]);
 
     kubectl(&cluster, "-n pv-label-keeper-system set image deployment/pv-label-keeper *=localhost/keeper:0.1.0");
