@@ -47,9 +47,9 @@ fn upgrade_under_load(way: &str, upgrade: impl FnOnce() + Send) {
     cluster().wait_for_record(&disk, &labels, "Present");
     cluster().create(&nfs_claim(&format!("{way}/before"), &[]));
     let bound = cluster().bound(&format!("{way}/before"));
-    // This has the caBundle. The rest of the configuration belongs to the version.
-    let client = || cluster().get(CONFIGURATION, WEBHOOK)["webhooks"][0]["clientConfig"].take();
-    let (rule, old_client) = (cluster().get(INITIALIZER, "local-path-ownership"), client());
+    let of_the_version = json!({"matchConditions": null, "reinvocationPolicy": null});
+    let hook = || cluster().get(CONFIGURATION, WEBHOOK)["webhooks"][0].take().with(of_the_version.clone());
+    let (rule, old_hook) = (cluster().get(INITIALIZER, "local-path-ownership"), hook());
 
     let mut are_old = Vec::new();
     std::thread::scope(|scope| {
@@ -75,7 +75,7 @@ fn upgrade_under_load(way: &str, upgrade: impl FnOnce() + Send) {
     assert_eq!(cluster().get(VOLUME, name(&bound))["spec"], bound["spec"]);
     assert_eq!(cluster().get(CLAIM, &format!("{way}/before"))["status"]["phase"], "Bound");
     assert_eq!(cluster().get(INITIALIZER, "local-path-ownership")["spec"], rule["spec"]);
-    assert_eq!(client(), old_client);
+    assert_eq!(hook(), old_hook);
     tools::progress(&format!("{way}: {} pods, none without its init container", are_old.len()));
     cluster().delete(POD, &app);
 }
