@@ -96,6 +96,8 @@ pub struct Volume {
     pub version: u64,
     pub created: i64,
     pub deleting: bool,
+    /// Its phase is still `Pending`.
+    pub is_pending: bool,
     /// `None` if the affinity names no host.
     pub disk: Option<Disk>,
     pub class: Box<str>,
@@ -111,6 +113,12 @@ pub struct Volume {
     pub marker_text: Option<Box<str>>,
     /// `managedFields` names a manager for the marker. It names none for what a mutating webhook added.
     pub marker_is_owned: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Status {
+    phase: String,
 }
 
 impl Volume {
@@ -133,6 +141,7 @@ impl Volume {
             version: object.version(),
             created: object.created(),
             deleting: object.is_deleting(),
+            is_pending: object.status().is_ok_and(|Status { phase }| phase == "Pending"),
             disk: spec.hosts().map(|hosts| Disk::new(&hosts, &local.path)),
             is_single_use: annotations.get(PROVISIONED_BY).is_some()
                 && claim_uid.is_some_and(|uid| local.path.contains(uid)),

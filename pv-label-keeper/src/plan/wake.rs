@@ -13,7 +13,8 @@ use crate::model::volume::{Marker, Volume};
 impl Planner<'_> {
     pub(super) fn wake(self, volume: &Arc<Volume>) -> Option<Plan> {
         let marker = volume.marker().filter(|marker| marker.wake && *marker.uid == *volume.uid)?;
-        if volume.deleting || volume.is_taken() {
+        // The scheduler skips a PV that Kubernetes has yet to make Available, so a wake before that would be wasted.
+        if volume.deleting || volume.is_taken() || volume.is_pending {
             return None;
         }
         Some(if self.state.pauses.is_over(volume) {

@@ -174,6 +174,8 @@ fn the_scheduler_is_woken_once_for_each_change_of_a_free_pv() {
         ("new p=1; label a=1; label a", 0),
         ("record a=1; new", 1),
         ("record a=1; admit", 1),
+        ("record a=1; !new; phase Pending", 0),
+        ("record a=1; !new; phase Pending; phase Available", 1),
         ("record a=1; new; new", 2),
         ("record a=1; !new; !write-once; crash", 1),
         ("record a=1; !new; !write-once; record a=2", 1),

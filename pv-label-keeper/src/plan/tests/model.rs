@@ -208,6 +208,7 @@ impl Model {
                 }
                 "label" => self.edit_volume(&json!({"metadata": {"labels": pairs(list)}})),
                 "reserve" => self.edit_volume(&json!({"metadata": {"annotations": {RESERVED_FOR: value}}})),
+                "phase" => self.edit_volume(&json!({"status": {"phase": list}})),
                 // Kubernetes binds the PV, or a person writes a claimRef.
                 "bind" | "promise" => {
                     let uid = (verb == "bind").then_some("claim");
