@@ -24,14 +24,16 @@ const FAULTS: [Fault; 7] = [
     Fault::NeverAnswer,
 ];
 
-/// Every fault at every write that the clean run made.
+/// Every fault at every write that the clean run made, and that any run will make.
 fn write_faults(clean: &Outcome) -> Vec<Trouble> {
     let numbered = clean
         .writes
         .iter()
         .enumerate()
         .map(|(index, write)| (write, clean.writes[..index].iter().filter(|w| *w == write).count()));
-    numbered.flat_map(|(write, nth)| FAULTS.map(|fault| Trouble::Write(write.clone(), nth, fault))).collect()
+    // Every move shows Preview and Complete. Whether it shows more depends on a timer.
+    let certain = numbered.filter(|(write, nth)| *write != "PATCH nfsexportmoves/status" || *nth < 2);
+    certain.flat_map(|(write, nth)| FAULTS.map(|fault| Trouble::Write(write.clone(), nth, fault))).collect()
 }
 
 /// For two seconds after a CRD is established, the API server delays each create of its kind by two. A service would

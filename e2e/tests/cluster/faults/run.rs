@@ -162,9 +162,13 @@ impl<'a> Run<'a> {
     /// A flow calls this between steps that the service could take in one. A fault at the nth write needs the same
     /// writes in every run, so there the service gets to finish each step. Under any other trouble, the steps race.
     pub fn step(&self) {
-        if matches!(self.trouble, Trouble::None | Trouble::Write(..)) {
+        if self.needs_the_same_writes() {
             self.settle("");
         }
+    }
+
+    pub fn needs_the_same_writes(&self) -> bool {
+        matches!(self.trouble, Trouble::None | Trouble::Write(..))
     }
 
     /// Deletes a PV and creates it again, as two steps.
@@ -273,8 +277,9 @@ impl<'a> Run<'a> {
         if let Some(clean) = clean {
             until(&format!("the clean run's end state {:#}", clean.state), state, |now| *now == clean.state);
         }
-        self.wait_for_watches();
+        // A fault at the last write may yet kill the service, and only `settle` can wait for the next replica.
         self.settle("");
+        self.wait_for_watches();
         assert!(self.has_struck(), "the fault never struck");
         let (settled, tried) = (state(), self.proxy.log().writes.len());
 

@@ -112,7 +112,9 @@ fn hand_over(run: &Run) {
 
 /// Two PVs expire, but an administrator replaces the first with one of their own before it does.
 fn expiry(run: &Run) {
-    let volumes = ["a/first", "a/second"].map(|claim| (claim, bound(run, &nfs_claim(claim, &[("retain-for", "1s")]))));
+    // If the first could expire before it is replaced, only some runs would have that write.
+    let periods = [("a/first", if run.needs_the_same_writes() { "1h" } else { "1s" }), ("a/second", "1s")];
+    let volumes = periods.map(|(claim, period)| (claim, bound(run, &nfs_claim(claim, &[("retain-for", period)]))));
     for (claim, volume) in &volumes {
         release(run, claim, volume);
     }
