@@ -10,6 +10,8 @@ use e2e::{
 };
 use serde_json::{Value, json};
 
+const STATEFUL_SET: Kind = Kind::new("apps/v1", "StatefulSet", "statefulsets");
+
 #[test]
 fn a_team_gets_its_share_and_postgresql_gets_a_waiter() {
     let cluster = Cluster::with(NFS, &[]);
@@ -62,7 +64,7 @@ fn a_cluster_with_data_is_adopted_and_a_volume_is_restored() {
     let template =
         json!({"metadata": {"labels": labels}, "spec": pod("a/b", "")["spec"].take().with(json!({"volumes": null}))});
     let spec = json!({"selector": {"matchLabels": labels}, "template": template, "volumeClaimTemplates": [claim("data", "local-path")]});
-    cluster.create(&object(Kind::new("apps/v1", "StatefulSet", "statefulsets"), "default/db", spec));
+    cluster.create(&object(STATEFUL_SET, "default/db", spec));
     cluster.wait(POD, "default/db-0", "exist", |pod| !pod.is_null());
     let would_get = |argument: &str| {
         let admitted =
@@ -88,6 +90,10 @@ fn a_cluster_with_data_is_adopted_and_a_volume_is_restored() {
     cluster.wait(POD, "default/db-0", "be gone", Value::is_null);
     guide.follow(&cluster);
     assert_eq!(start_database(&cluster, "--exclusive"), guide.follow(&cluster));
+    guide.follow(&cluster);
+    cluster.wait(STATEFUL_SET, "default/db", "be seen", |set| {
+        set["status"]["observedGeneration"] == set["metadata"]["generation"]
+    });
     guide.follow(&cluster);
     start_database(&cluster, "--uid=1001");
     guide.finish();
