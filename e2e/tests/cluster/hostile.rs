@@ -155,9 +155,11 @@ fn a_refusal_in_words_that_change_is_tried_again_slowly_and_told_once() {
     let words = || cluster.dry_run(&e2e::objects::nfs_volume("probe", "")).err();
     assert_ne!(until("the policy to count", words, Option::is_some), words());
 
-    let service = cluster.run(NFS, &[]);
-    let start = std::time::Instant::now();
+    // Kubernetes annotates the claim before this Event. A write that conflicted with that would be tried again at once.
     let claim = cluster.create(&nfs_claim("default/data", &[]));
+    until("Kubernetes' Event", || cluster.events(&claim, "ExternalProvisioning"), |events| !events.is_empty());
+    let start = std::time::Instant::now();
+    let service = cluster.run(NFS, &[]);
     let refusals = || service.metric("pvkit_api_calls_total{method=\"POST\",result=\"refused\"");
     let count = until("a third try", refusals, |count| *count >= 3);
     assert!(start.elapsed().as_secs() >= 4 && service.writes() < 3 + count * 2, "{} writes", service.writes());

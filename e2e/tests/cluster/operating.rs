@@ -97,6 +97,8 @@ fn a_steady_cluster_gets_no_writes_not_even_after_a_restart() {
     cluster.refusal(&bad, "CreatePVFailed");
     cluster.wait_for_labels(&disk, &json!({"pin": "yes", "media": "nvme", "node": "node01"}));
     cluster.wait(e2e::objects::RULE, "fast-disks", "count", |rule| rule["status"]["matchedVolumes"] == 1);
+    cluster.let_kubernetes_catch_up();
+    cluster.catch_up();
     for service in first {
         service.stop();
     }

@@ -59,7 +59,8 @@ fn while_the_api_server_hangs_no_watch_counts_as_healthy() {
     let cluster = Cluster::with(NFS, &[]);
     let proxy = Proxy::start(&cluster, NFS);
     let service = cluster.launch(NFS, &proxy.kubeconfig, &["--api-timeout=500ms"]).ready();
-    assert_eq!(service.watches(), [true; 7]);
+    let all_work = || until("every watch to work", || service.watches(), |watches| *watches == [true; 7]);
+    all_work();
 
     proxy.hang(true);
     until("every watch to fail", || service.watches(), |watches| *watches == [false; 7]);
@@ -70,7 +71,7 @@ fn while_the_api_server_hangs_no_watch_counts_as_healthy() {
     until("three more tries of each", failures, |count| *count >= 28);
 
     proxy.hang(false);
-    until("every watch to work", || service.watches(), |watches| *watches == [true; 7]);
+    all_work();
 }
 
 #[test]

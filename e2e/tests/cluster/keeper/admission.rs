@@ -95,6 +95,8 @@ fn a_waiting_pvc_gets_a_reserved_disk_only_while_the_keeper_is_down_and_that_is_
 
     keeper.stop();
     cluster.provision(&disk);
+    // With the keeper down, nothing would wake a scheduler that tried the pod before the PV was Available.
+    cluster.let_kubernetes_catch_up();
     cluster.create(&claim("default/stranger", "local"));
     cluster.create(&pod("default/stranger", "stranger"));
     cluster.bound("default/stranger");

@@ -47,6 +47,7 @@ fn the_guide_pins_a_database_and_carries_its_disk_to_a_new_node() {
     guide.follow(&cluster);
     cluster.delete(VOLUME, name(&old_spare));
     cluster.wait_for_record(&old, &json!({"use": "postgres"}), "Absent");
+    cluster.wait_for_record(&old_spare, &json!({"use": "spare"}), "Absent");
     guide.follow(&cluster);
     cluster.node("node07", &json!({}));
     cluster.provision(&new);

@@ -1,6 +1,9 @@
 use e2e::{
+    NFS,
     client::{key, name, text},
+    cluster::Cluster,
     objects::{CLAIM, VOLUME, With, annotation, claim, class, nfs_claim, nfs_volume},
+    proxy::Proxy,
     until,
 };
 use serde_json::{Value, json};
@@ -113,19 +116,25 @@ fn replicas_get_a_folder_each_and_a_shared_one_gets_a_warning() {
 
 #[test]
 fn a_claim_of_another_class_or_bound_elsewhere_is_told_the_fix() {
-    let (cluster, tenant) = (shared(), shared().tenant("elsewhere"));
+    let cluster = &Cluster::with(NFS, &[]);
+    cluster.grant_any_export();
+    let (tenant, proxy) = (cluster.tenant("elsewhere"), Proxy::start(cluster, NFS));
+    let _service = cluster.launch(NFS, &proxy.kubeconfig, &[]).ready();
     cluster.create(&class("fast", "example.com/csi"));
     let classed =
         tenant.create(&nfs_claim("elsewhere/classed", &[]).with(json!({"spec": {"storageClassName": "fast"}})));
     assert!(tenant.refusal(&classed, "WrongStorageClass").contains("storageClassName: nfs-static"));
 
-    // The reservation makes Kubernetes win every time, while the service still races it.
+    // Kubernetes binds the claim to another PV before the service's own PV is created.
     cluster.create(
         &nfs_volume("snatcher", "").with(json!({"spec": {"claimRef": {"namespace": "elsewhere", "name": "snatched"}}})),
     );
-    cluster.wait_for_phase(VOLUME, "snatcher", "Available");
+    cluster.let_kubernetes_catch_up();
+    let pause = proxy.pause_before("POST persistentvolumes");
     let snatched =
         tenant.create(&nfs_claim("elsewhere/snatched", &[RETAIN]).with(json!({"spec": {"storageClassName": ""}})));
+    cluster.bound("elsewhere/snatched");
+    drop(pause);
     assert!(tenant.refusal(&snatched, "BoundElsewhere").contains("storageClassName: nfs-static"));
     cluster.catch_up();
     until("our PV to go", || volumes_of(cluster, "elsewhere"), |volumes| volumes.iter().map(name).eq(["snatcher"]));

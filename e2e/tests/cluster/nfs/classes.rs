@@ -4,7 +4,7 @@ use e2e::{
 };
 use serde_json::{Value, json};
 
-use super::{release, shared, volumes_of};
+use super::{delete_bound, release, shared, volumes_of};
 
 const CLASS: Kind = Kind::new("storage.k8s.io/v1", "StorageClass", "storageclasses");
 
@@ -26,7 +26,7 @@ fn a_plain_claim_gets_its_classs_export_grows_and_gets_its_pv_back() {
     tenant.patch(CLAIM, "classy/data", &json!({"spec": {"resources": {"requests": {"storage": "2Gi"}}}}));
     tenant.wait(CLAIM, "classy/data", "grow", |claim| claim["status"]["capacity"]["storage"] == "2Gi");
 
-    tenant.delete(CLAIM, "classy/data");
+    delete_bound(cluster, &tenant, "classy/data");
     assert_eq!(name(&release(cluster, &tenant, &data)), name(&volume));
 }
 

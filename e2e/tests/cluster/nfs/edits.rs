@@ -4,7 +4,7 @@ use e2e::{
 };
 use serde_json::{Value, json};
 
-use super::{RETAIN, shared, volumes_of};
+use super::{RETAIN, delete_bound, shared, volumes_of};
 
 #[test]
 fn edits_reach_the_pv_but_a_bad_or_unchanged_value_does_not() {
@@ -71,7 +71,7 @@ fn a_claim_restored_from_a_backup_gets_exactly_one_pv() {
         tenant.create(&nfs_claim(claim, &[("reclaim-policy", policy)]));
         let volume = cluster.bound(claim);
         let mut backup = tenant.get(CLAIM, claim);
-        tenant.delete(CLAIM, claim);
+        delete_bound(cluster, &tenant, claim);
         backup["metadata"]["resourceVersion"].take();
         if !keep_name {
             backup["spec"]["volumeName"].take();

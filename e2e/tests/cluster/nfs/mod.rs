@@ -64,6 +64,14 @@ fn release(cluster: &Cluster, tenant: &Client, claim: &Value) -> Value {
     cluster.wait_for_phase(VOLUME, name(&volume), "Released")
 }
 
+/// Deletes a bound claim whose name is to be used again. If Kubernetes first saw the new claim, it would release the PV
+/// only at its next resync.
+fn delete_bound(cluster: &Cluster, tenant: &Client, claim: &str) {
+    let volume = cluster.bound(claim);
+    tenant.delete(CLAIM, claim);
+    cluster.wait(VOLUME, name(&volume), "be released", |volume| volume["status"]["phase"] != "Bound");
+}
+
 fn volumes_of(cluster: &Cluster, namespace: &str) -> Vec<Value> {
     let mut volumes = cluster.list(VOLUME, "", "");
     volumes.retain(|volume| volume["spec"]["claimRef"]["namespace"] == namespace);

@@ -8,7 +8,7 @@ use e2e::{
 };
 use serde_json::{Value, json};
 
-use super::{RETAIN, release, shared, volumes_of};
+use super::{RETAIN, delete_bound, release, shared, volumes_of};
 
 fn uid(object: &Value) -> &str {
     text(&object["metadata"]["uid"])
@@ -50,7 +50,7 @@ fn a_hand_over_is_for_one_claim_and_for_once() {
     giver.annotate(CLAIM, "giver/data", &annotation("hand-over-to"), "heir/data");
     let grant = |volume: &Value| volume["metadata"]["annotations"][annotation("hand-over-to")].clone();
     cluster.wait(VOLUME, &volume, "carry the grant", |volume| grant(volume) == "heir/data");
-    giver.delete(CLAIM, "giver/data");
+    delete_bound(cluster, &giver, "giver/data");
 
     let naming = |key: &str| claim(key, "nfs-static").with(json!({"spec": {"volumeName": volume}}));
     let message = heir.refusal(&heir.create(&naming("heir/other")), "VolumeUnavailable");
@@ -77,7 +77,7 @@ fn a_hand_written_pv_that_is_reclaimable_serves_plain_claims() {
             &nfs_volume(volume, volume)
                 .with(json!({"metadata": {"annotations": marks}, "spec": {"claimRef": reserved}})),
         );
-        cluster.wait_for_phase(VOLUME, volume, "Available");
+        cluster.let_kubernetes_catch_up();
         for _ in 0..2 {
             assert_eq!(name(&release(cluster, &tenant, &claim(&format!("plain/{volume}"), volume))), volume);
         }
@@ -119,7 +119,9 @@ fn only_a_pv_with_an_expiry_expires() {
     let (cluster, tenant) = (shared(), shared().tenant("expiry"));
     let forever = release(cluster, &tenant, &nfs_claim("expiry/forever", &[RETAIN]));
     let long = release(cluster, &tenant, &nfs_claim("expiry/long", &[RETAIN, ("retain-for", "7d")]));
-    let short = release(cluster, &tenant, &nfs_claim("expiry/short", &[("retain-for", "2s")]));
+    tenant.create(&nfs_claim("expiry/short", &[("retain-for", "2s")]));
+    let short = cluster.bound("expiry/short");
+    tenant.delete(CLAIM, "expiry/short");
     assert!(text(&cluster.event(&short, "PVDeleted")["message"]).contains("retain-for has passed"));
     cluster.wait(VOLUME, name(&short), "be gone", Value::is_null);
     for kept in [forever, long] {
