@@ -286,6 +286,10 @@ impl Client {
     /// Runs `kubectl apply -k`, and returns once the CRDs are served.
     pub fn install(&self, folder: &str) {
         self.kubectl(&["apply", "-k", folder], "").unwrap();
+        self.wait_for_crds();
+    }
+
+    pub fn wait_for_crds(&self) {
         for crd in self.list(CRD, "", "") {
             let spec = &crd["spec"];
             let (group, version) = (text(&spec["group"]), text(&spec["versions"][0]["name"]));

@@ -28,7 +28,9 @@ fn replicas_share_a_certificate_that_is_renewed_with_no_failed_admission() {
         // The API server keeps its connection, so only a new one shows whether the certificate is trusted.
         let bundle = cluster.bundle(WEBHOOK);
         for replica in &replicas {
-            replica.connect(WEBHOOK, &bundle).unwrap();
+            // A bundle that has changed meanwhile says nothing.
+            let refusal = replica.connect(WEBHOOK, &bundle).err();
+            assert!(refusal.is_none() || cluster.bundle(WEBHOOK) != bundle, "{refusal:?}");
         }
         served.insert(replicas.iter().map(expiry).min());
         served.len()

@@ -1,5 +1,6 @@
 use e2e::{
     NFS,
+    cluster::Cluster,
     objects::{DEPLOYMENT, MOVE, POLICY, With, class, example, export_move, nfs_claim, nfs_volume},
     until,
 };
@@ -13,8 +14,10 @@ use crate::{
 
 #[test]
 fn a_missing_or_open_policy_and_pvcs_without_a_grant_are_found() {
-    let cluster = installed(NFS);
-    let _service = start(&cluster, NFS);
+    // With the default Lease, which no short stall can outlast: the script below has only one try.
+    let cluster = Cluster::with(NFS, &[]);
+    cluster.make_ready(NFS);
+    let _service = cluster.run(NFS, &["--leader-elect"]);
     cluster.create(&nfs_claim("default/data", &[]));
     cluster
         .check_finds(NFS, &[("granted", "no NfsExportPolicy exists"), ("refused", "default/data: ExportNotGranted")]);

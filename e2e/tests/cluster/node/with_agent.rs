@@ -222,8 +222,11 @@ fn alone_a_walk_that_is_cut_short_holds_its_pod_and_ends_as_a_clean_one() {
         while !has_begun() {
             assert!(start.elapsed() < SLOW, "the walk never began");
         }
+        // Counted before the kill, after which kubelet starts the agent again.
+        kill_process(agent, Signal::STOP).unwrap();
+        let undone = left();
         kill_process(agent, Signal::KILL).unwrap();
-        assert!(left() > 0, "the walk was over before the agent was killed");
+        assert!(undone > 0, "the walk was over before the agent was killed");
         let (done, output) = huge.join().unwrap();
         assert_eq!((&*output, &done["status"]["phase"]), ("0", &json!("Succeeded")));
     });

@@ -29,6 +29,7 @@ fn a_pod_gets_the_secret_with_the_container_and_neither_where_its_namespace_has_
     cluster.namespace("volume-init-webhook-system", &json!({}));
     cluster.create(&login("volume-init-webhook-system", "registry.example"));
     cluster.script("install registry.example volume-init-webhook --pull-secret login --timeout 0").unwrap();
+    cluster.wait_for_crds();
     cluster.use_local_path();
     cluster.create(&login("default", "another.example"));
     let webhook = cluster.run(WEBHOOK, &["--fixer-pull-secret=login", "--fixer-image=registry.example/hook:1"]);
@@ -43,6 +44,7 @@ fn a_pod_gets_the_secret_with_the_container_and_neither_where_its_namespace_has_
 
     cluster.patch(SECRET, "default/login", &login("default", "registry.example"));
     assert_eq!(secrets(&cluster.wait_for_injection(&app)), json!([{"name": "login"}]));
+    cluster.catch_up();
     let calls = webhook.metric("pvkit_api_calls_total{method=\"GET\"");
     for (own, expected) in [("own", json!([{"name": "own"}, {"name": "login"}])), ("login", json!([{"name": "login"}]))]
     {

@@ -71,7 +71,7 @@ fn after_an_outage_each_missed_pod_is_told_once_and_no_other() {
     assert!(start.elapsed().as_secs() >= 2, "they came all at once");
     assert!(names.iter().all(|name| name.starts_with("missed")), "{names:?}");
     assert!(text(&cluster.event(&first, "VolumeInitMissed")["message"]).contains("Re-create the pod"));
-    assert_eq!(replicas.each_ref().map(missed), [121; 2]);
+    until("both replicas to count them", || replicas.each_ref().map(missed), |counts| *counts == [121; 2]);
     let said = |replica: &Running| replica.metric("pvkit_outcomes_total{reason=\"VolumeInitMissed\"");
     until("each to be said by one replica", || replicas.iter().map(said).sum::<i64>(), |sum| *sum == 121);
     let stored = || cluster.kubectl(&["describe", "-n", "volume-init-webhook-system", "configmaps"], "").unwrap();

@@ -49,8 +49,9 @@ fn all_five_selectors_must_match_and_the_container_gets_its_variables() {
 
     let labels = json!({"volume.storage.kubesphere.io/uid": "mongodb", "data.volume.storage.kubesphere.io/gid": "7"});
     let own = json!({"metadata": {"labels": labels}, "spec": {"initContainers": [{"name": "own", "image": "x"}]}});
-    cluster.wait_for_injection(&pod("five/app", "data"));
-    let created = cluster.create(&pod("five/app", "data").with(own));
+    let app = pod("five/app", "data").with(own);
+    let created =
+        e2e::until("the rule b", || cluster.dry_run(&app).unwrap(), |pod| pod["spec"].to_string().contains("/right/"));
     assert_eq!(init_containers(&created), ["seed-vol-data", "own"]);
     let seed = &created["spec"]["initContainers"][0];
     assert_eq!(seed["volumeMounts"][0], json!({"name": "data", "mountPath": "/right/data"}));

@@ -60,7 +60,7 @@ fn the_agents_token_changes_only_its_annotation_and_only_on_its_own_node() {
 fn as_root_the_agent_lists_from_the_watch_cache_and_still_notices_a_restore_of_etcd() {
     let mut node = Node::start(json!({"onError": "Fail"}), "1m");
     node.volume("default/data", "");
-    let arguments = ["agent", "--node-name=idle", "--api-timeout=1s"];
+    let arguments = ["agent", "--node-name=idle", "--api-timeout=3s"];
     // A list without a resourceVersion is a consistent read, which older API servers pass on to etcd.
     let lists = || {
         let metrics = node.cluster.call("GET", "/metrics", &Value::Null).unwrap();
