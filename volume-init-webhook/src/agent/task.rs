@@ -152,7 +152,7 @@ impl Task {
         // checks the owner before it starts the waiter, so wait for that.
         let may_start_early = self.request.may_start_early && !self.request.is_ephemeral;
         if may_start_early && !self.started.is_cancelled() {
-            match self.attempt_early().await {
+            match self.attempt(true).await {
                 Ok(None) => {}
                 // An answer is final, and the right may be back by the time the waiter runs, as in a new install.
                 Err(Error::Refused(cause)) => tracing::warn!(pod = &*self.pod, "cannot start early: {cause}"),
@@ -164,30 +164,6 @@ impl Task {
         self.attempt(false).await
     }
 
-    /// Begins before the waiter runs, if the kind of PV allows that. For NFS it first waits for kubelet's mount, so that
-    /// the work goes on while kubelet builds the pod's sandbox.
-    ///
-    /// On a server that is down the wait can take hours. So the pauses grow, it holds no lock, and the attempt reads the
-    /// PV again: a move may have replaced it.
-    async fn attempt_early(&self) -> api::Result<Option<Answers>> {
-        let binding = retry(|| self.read_binding()).await?;
-        let Some(binding) = binding.ok().filter(|binding| self.allows_early_start(binding)) else { return Ok(None) };
-        let start = Instant::now();
-        while binding.volume.is_nfs() && self.locate(&binding).is_err() {
-            let pause = (start.elapsed() / 10).clamp(POLL_PERIOD, LONGEST_PAUSE);
-            if self.started.run_until_cancelled(sleep(pause)).await.is_none() {
-                return Ok(None);
-            }
-        }
-        self.attempt(true).await
-    }
-
-    /// An NFS export is reached only through kubelet's mount, which shows that kubelet has accepted it. kubelet applies
-    /// no `fsGroup` to it, whereas on any other mount it may still be doing so.
-    fn allows_early_start(&self, Binding { volume, .. }: &Binding) -> bool {
-        volume.is_nfs() || volume.is_plainly_on(&self.node.settings.node_name)
-    }
-
     /// An early attempt that does not get to the volume gives `None`, and not a refusal: the PVC may yet be bound, and
     /// kubelet may yet make the directory.
     async fn attempt(&self, is_early: bool) -> api::Result<Option<Answers>> {
@@ -196,7 +172,8 @@ impl Task {
         let finished = claim.lock_owned().await;
 
         let binding = retry(|| self.read_binding()).await?;
-        if is_early && !binding.as_ref().is_ok_and(|binding| self.allows_early_start(binding)) {
+        let is_here = |binding: &Binding| binding.volume.is_plainly_on(&node.settings.node_name);
+        if is_early && !binding.as_ref().is_ok_and(is_here) {
             return Ok(None);
         }
         let is_bound = binding.is_ok();

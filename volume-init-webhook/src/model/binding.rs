@@ -120,11 +120,6 @@ impl BoundVolume {
         self.host_path.is_none()
     }
 
-    /// Whether kubelet mounts it as NFS by itself, without a CSI driver.
-    pub fn is_nfs(&self) -> bool {
-        self.nfs.is_some()
-    }
-
     /// Whether the directory of this kubelet volume plugin, such as `kubernetes.io~csi`, can hold the PV's mount.
     ///
     /// kubelet mounts a PV under the PV's name, and an inline volume under the name that the pod gives it. A pod's
@@ -143,7 +138,7 @@ impl BoundVolume {
     }
 
     /// Whether this is a `hostPath` PV whose node affinity, if it has one, names this node. Only then may the agent
-    /// start before kubelet has accepted the volume: kubelet neither mounts it nor applies `fsGroup` to it.
+    /// start before kubelet has accepted the pod: kubelet neither mounts such a volume nor applies `fsGroup` to it.
     ///
     /// With `spec.nodeName`, a tenant can put a pod on any node. The path of another node's PV may hold somebody else's
     /// data there, and an early start would change it before kubelet refuses the pod.

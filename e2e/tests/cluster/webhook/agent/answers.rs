@@ -128,37 +128,6 @@ fn as_root_work_outlasts_the_time_out_but_an_agent_that_dies_is_noticed() {
 
 #[test]
 #[ignore = "needs root"]
-fn as_root_work_begins_with_an_nfs_mount_but_a_csi_mount_waits_for_kubelets_fs_group() {
-    let node = Node::start(fail(), "1m");
-    let pod_on = |name: &str, source: Value| {
-        node.bind(&claim(&format!("default/{name}"), "local-path"), json!({"spec": source}));
-        node.create(app(name))
-    };
-    let mount = |pod: &Value, directory: &str| {
-        let top = format!("/var/lib/kubelet/pods/{}/volumes/kubernetes.io~{directory}", text(&pod["metadata"]["uid"]));
-        node.shell(&top, "mount -t tmpfs -o mode=755 disk .");
-        top
-    };
-    let answered =
-        |pod: &Value| node.cluster.wait(POD, &key(pod), "be answered", |pod| annotation(pod).contains("Succeeded"));
-    let export = json!({"nfs": {"server": "nas.example.com", "path": "/a"}});
-    let on_csi = pod_on("csi", json!({"csi": {"driver": "disk.example.com", "volumeHandle": "a"}}));
-    let csi = mount(&on_csi, "csi/default-csi/mount");
-    let (unmounted, on_nfs) = (pod_on("nfs", export), node.create(renamed(app("nfs"), 2)));
-    // Once a later pod is answered, the agent has seen those three.
-    answered(&node.create(app("probe")));
-
-    // No waiter has started, and the pod whose mount does not come holds up no other of its PVC.
-    let nfs = mount(&on_nfs, "nfs/default-nfs");
-    answered(&on_nfs);
-    assert_eq!([node.rights(&nfs, "."), node.rights(&csi, ".")], ["1001:1001 2775", "0:0 755"]);
-    node.start_waiter(&on_csi, 0).end().unwrap();
-    assert_eq!(node.rights(&csi, "."), "1001:1001 2775");
-    assert_holds(node.start_waiter(&unmounted, 0).end(), "does not see where kubelet has mounted the PV default-nfs");
-}
-
-#[test]
-#[ignore = "needs root"]
 fn as_root_a_volume_is_found_where_kubelet_mounts_it_and_its_group_counts() {
     let node = Node::start(fail(), "1m");
     let host = json!({"key": "kubernetes.io/hostname", "operator": "In", "values": ["node"]});
