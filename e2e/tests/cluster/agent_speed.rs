@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 
 use crate::node::{
     bind, bind_to_host_path, cluster, folder, install_webhook, on_nfs_node,
-    with_agent::{AgentsPaused, LOCAL_PATH, agent, confined, nfs_volume_claim},
+    with_agent::{LOCAL_PATH, agent, confined, nfs_volume_claim},
 };
 
 const PODS: u32 = 9;
@@ -35,8 +35,8 @@ enum Volume {
 enum Way {
     RootContainer,
     Agent,
-    /// A waiter that the test answers, with no agent and no work to do. This is what kubelet alone takes to show a
-    /// pod an answer that comes after its volumes are mounted.
+    /// A waiter that the agent ignores and the test answers, with no work to do. This is what kubelet alone takes to
+    /// show a pod an answer that comes after its volumes are mounted.
     Floor,
 }
 
@@ -59,6 +59,13 @@ fn pod_on(volume: Volume, way: Way, number: u32) -> (Value, String) {
     (pod, path)
 }
 
+/// The pod with its waiter, under a name by which the agent does not know it.
+fn hidden_from_the_agent(pod: Value) -> Value {
+    let mut spec = cluster().wait_for_injection(&pod)["spec"].take();
+    spec["initContainers"][0]["name"] = "waiter".into();
+    pod.with(json!({"metadata": {"annotations": {"pvkit.dev/volume-init": "false"}}, "spec": spec}))
+}
+
 /// Answers once kubelet has mounted the volumes and turns to the waiter's image.
 fn answer(pod: &Value) {
     let uid = text(&pod["metadata"]["uid"]);
@@ -75,6 +82,9 @@ fn time_to_start(volume: Volume, way: Way, number: u32) -> Duration {
         chown(&directory, Some(1001), None).unwrap();
     }
     pod["spec"]["containers"][0]["command"] = json!(["touch", "/data/started"]);
+    if way == Way::Floor {
+        pod = hidden_from_the_agent(pod);
+    }
     // kubelet looks at its containers once a second. The last pod ended at such a look, so without this, every pod
     // would start at the same point of that second.
     sleep(Duration::from_secs(1) * number / PODS);
@@ -88,9 +98,11 @@ fn time_to_start(volume: Volume, way: Way, number: u32) -> Duration {
     fs::metadata(format!("{directory}/started")).unwrap().modified().unwrap().duration_since(start).unwrap()
 }
 
-fn median(mut times: Vec<Duration>) -> Duration {
+/// The median, and the range.
+fn summary(mut times: Vec<Duration>) -> String {
     times.sort();
-    times[times.len() / 2]
+    let [least, median, most] = [0, times.len() / 2, times.len() - 1].map(|index| times[index].as_secs_f64());
+    format!("{median:.2} s ({least:.1} to {most:.1})")
 }
 
 #[test]
@@ -102,18 +114,14 @@ fn a_pod_with_the_agent_and_with_the_root_container() {
         status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap().trim().to_owned()
     };
     println!("The agent's peak memory, idle: {}", peak());
-    println!("| Pod created to its first instruction, median of {PODS} | Root container | Agent |\n|---|---|---|");
+    println!("| Pod created to its first instruction, {PODS} pods | Root container | Agent | Answered at no cost |");
+    println!("|---|---|---|---|");
     for volume in [Volume::HostPath, Volume::OutOfReach, Volume::Local, Volume::Nfs] {
-        let both =
-            |number| (time_to_start(volume, Way::RootContainer, number), time_to_start(volume, Way::Agent, number));
-        let (root, waiter) = (0..PODS).map(both).unzip();
-        println!("| {volume:?} | {:.2?} | {:.2?} |", median(root), median(waiter));
+        // The ways take turns, as the machine's speed drifts by more than they differ.
+        let round = |number| [Way::RootContainer, Way::Agent, Way::Floor].map(|way| time_to_start(volume, way, number));
+        let rounds: Vec<_> = (0..PODS).map(round).collect();
+        let columns = [0, 1, 2].map(|way| summary(rounds.iter().map(|round| round[way]).collect()));
+        println!("| {volume:?} | {} |", columns.join(" | "));
     }
     println!("The agent's peak memory, at the end: {}", peak());
-
-    let _paused = AgentsPaused::new();
-    for volume in [Volume::Local, Volume::Nfs] {
-        let times = (0..PODS).map(|number| time_to_start(volume, Way::Floor, number));
-        println!("{volume:?}, with a waiter that is answered at no cost: {:.2?}", median(times.collect()));
-    }
 }

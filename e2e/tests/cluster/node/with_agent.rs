@@ -261,10 +261,10 @@ fn alone_without_an_agent_a_new_pod_hears_so_and_a_prepared_one_restarts() {
 }
 
 /// No node has an agent until this is dropped.
-pub struct AgentsPaused;
+struct AgentsPaused;
 
 impl AgentsPaused {
-    pub fn new() -> Self {
+    fn new() -> Self {
         Self::only_on(&"none".into());
         let query = "labelSelector=app.kubernetes.io/name=volume-init-agent";
         e2e::until("the agents to go", || cluster().list(POD, "", query), Vec::is_empty);
