@@ -1,4 +1,4 @@
-//! Every name in `0.2.0.txt` is still there.
+//! Every name in `0.3.0.txt` is still there.
 
 use std::fs;
 
@@ -74,7 +74,7 @@ fn is_offered(line: &str, manifests: &[Value]) -> bool {
 #[test]
 fn all_that_the_release_offered_is_still_offered() {
     let manifests = tools::kustomize("manifests/overlays/all");
-    let lines = include_str!("0.2.0.txt").lines().filter(|line| !line.starts_with('#'));
+    let lines = include_str!("0.3.0.txt").lines().filter(|line| !line.starts_with('#'));
     let gone: Vec<_> = lines.filter(|line| !is_offered(line, &manifests)).collect();
     assert_eq!(gone, [""; 0]);
 
