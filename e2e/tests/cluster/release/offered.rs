@@ -37,15 +37,17 @@ fn has_field(crds: &[Value], name: &str, field: &str) -> bool {
     schema.is_object() && (value.is_empty() || takes_value)
 }
 
-/// `path` is a dotted path into the chart's values.
-fn has_value(path: &str) -> bool {
+/// `value` is a dotted path into the chart's values, and may end in `=CHOICE` for one of its choices.
+fn has_value(value: &str) -> bool {
+    let (path, choice) = value.split_once('=').unwrap_or((value, ""));
     let root: Value = serde_json::from_str(&read("manifests/chart/values.schema.json")).unwrap();
     let mut schema = &root;
     for part in path.split('.') {
         let definition = schema["$ref"].as_str().and_then(|reference| root.pointer(&reference[1..]));
         schema = &definition.unwrap_or(schema)["properties"][part];
     }
-    schema.is_object()
+    let choices = schema.get("items").unwrap_or(schema)["enum"].as_array();
+    schema.is_object() && (choice.is_empty() || choices.is_some_and(|choices| choices.contains(&choice.into())))
 }
 
 fn is_offered(line: &str, manifests: &[Value]) -> bool {

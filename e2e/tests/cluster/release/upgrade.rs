@@ -8,7 +8,7 @@ use e2e::{
     cluster::Cluster,
     local::{RESERVED_FOR, labels, local_volume, provisioned},
     objects::{
-        CLAIM, INITIALIZER, MOVE, POLICY, RECORD, RULE, SECRET, VOLUME, With, annotation, example, export_move,
+        CLAIM, INITIALIZER, MOVE, POD, POLICY, RECORD, RULE, SECRET, VOLUME, With, annotation, example, export_move,
         init_containers, nfs_claim, nfs_volume, object, pod,
     },
     proxy::Proxy,
@@ -20,7 +20,9 @@ const RETAIN: (&str, &str) = ("reclaim-policy", "Retain");
 
 fn install(cluster: &Cluster, checkout: &Path) {
     let folder = format!("install-{}", fastrand::u64(..));
-    let overlay = "resources: [manifests/overlays/all]\ncomponents: [manifests/components/label-admission]";
+    // Before 0.3.0, the keeper's webhook was a component.
+    let components = ["manifests/components/label-admission"].into_iter().filter(|path| checkout.join(path).exists());
+    let overlay = format!("resources: [manifests/overlays/all]\ncomponents: {:?}", Vec::from_iter(components));
     cluster.sandbox.write(&format!("{folder}/kustomization.yaml"), overlay);
     let folder = cluster.sandbox.folder.join(folder);
     std::os::unix::fs::symlink(checkout.join("manifests"), folder.join("manifests")).unwrap();
@@ -121,6 +123,69 @@ fn store_objects_of_0_2_0(cluster: &Cluster) {
     cluster.wait_for_record(&disk, &json!({}), "Present");
 }
 
+/// Leaves what 0.2.0 did not have: grants by `path` and for any server, a hand-written PV that was moved twice, a move
+/// whose old export is in use, a dry run of ownership, and a record with a problem.
+fn store_objects_of_0_3_0(cluster: &Cluster) {
+    store_objects_of_0_2_0(cluster);
+
+    cluster.namespace("lab", &json!({"tier": "lab"}));
+    let exports = json!([{"server": "*", "path": "/exports/{namespace}/*"}]);
+    let grant = json!({"namespaceSelector": {"matchLabels": {"tier": "lab"}}, "exports": exports});
+    cluster.create(&object(POLICY, "by-path", grant));
+    cluster.create(&nfs_claim("lab/first", &[]));
+    cluster.bound("lab/first");
+
+    let export = json!({"server": "first.example.com", "path": "/data"});
+    let by_hand = json!({"metadata": {"labels": {"moves": "yes"}}, "spec": {"nfs": export}});
+    cluster.create(&nfs_volume("other", "other").with(by_hand));
+    cluster.bind(&e2e::objects::claim("lab/other", "other"));
+    let move_others = |from: &str, to: &str| {
+        let [old, new] = [from, to].map(|host| format!("{host}.example.com"));
+        let others = json!({"spec": {"otherVolumes": {"matchLabels": {"moves": "yes"}}}});
+        cluster.create(&export_move(from, (&old, "/"), (&new, "/")).with(others));
+        cluster.wait(VOLUME, "other", "move", |volume| volume["spec"]["nfs"]["server"] == new);
+        cluster.bound("lab/other");
+    };
+    move_others("first", "second");
+    cluster.move_in_phase("first", "Complete");
+    let inline = json!([{"name": "data", "nfs": {"server": "second.example.com", "path": "/data"}}]);
+    cluster.create(&pod("lab/inline", "").with(json!({"spec": {"volumes": inline}})));
+    move_others("second", "third");
+    assert_eq!(cluster.move_in_phase("second", "OldExportInUse")["otherUserCount"], 1);
+
+    let by_class = json!({"fieldSelector": [{"key": "name", "operator": "In", "values": ["other"]}]});
+    let rules = json!({
+        "enabled": true,
+        "pvcMatchers": [{"name": "other", "storageClass": by_class}],
+        "pvcInitializers": [{"pvcMatcherName": "other", "ownership": {"dryRun": true, "takePrivateData": true}}],
+    });
+    cluster.create(&e2e::objects::class("other", "kubernetes.io/no-provisioner"));
+    cluster.create(&object(INITIALIZER, "preview", rules));
+    cluster.wait(INITIALIZER, "preview", "be judged", |initializer| initializer["status"].is_object());
+
+    let promised = json!({"spec": {"claimRef": {"namespace": "lab", "name": "stranger"}}});
+    let disk = cluster.provision(&local_volume("node01", "taken").with(promised));
+    cluster.annotate(VOLUME, name(&disk), RESERVED_FOR, "lab/database");
+    let has_problem = |records: &Vec<Value>| records.iter().any(|record| record["status"]["problem"].is_string());
+    until("the record's problem", || cluster.records(&disk), has_problem);
+    cluster.let_kubernetes_catch_up();
+    cluster.catch_up();
+}
+
+fn use_objects_of_0_3_0(cluster: &Cluster) {
+    cluster.create(&nfs_claim("lab/second", &[("nfs-server", "any.example.com")]));
+    cluster.bound("lab/second");
+    cluster.refusal(&cluster.create(&nfs_claim("lab/deep", &[("nfs-path", "/exports/lab/a/b")])), "ExportNotGranted");
+
+    cluster.delete(POD, "lab/inline");
+    assert_eq!(cluster.move_in_phase("second", "Complete")["moved"], 1);
+
+    let previewed = cluster.wait_for_injection(&pod("lab/app", "other"));
+    assert!(previewed["spec"]["initContainers"][0].to_string().contains("--dry-run"), "{previewed}");
+
+    cluster.wait_for_reservation(&cluster.recreate(&local_volume("node01", "taken")), "lab/database");
+}
+
 #[test]
 #[ignore = "builds the release: `just test-upgrade`"]
 fn what_0_1_0_stored_is_whole_after_an_upgrade_and_gets_no_write() {
@@ -138,6 +203,12 @@ fn what_0_1_0_stored_is_whole_after_an_upgrade_and_gets_no_write() {
 #[ignore = "builds the release: `just test-upgrade`"]
 fn what_0_2_0_stored_is_whole_after_an_upgrade_and_gets_no_write() {
     upgrade_from("7e3c860", store_objects_of_0_2_0, |_| {});
+}
+
+#[test]
+#[ignore = "builds the release: `just test-upgrade`"]
+fn what_0_3_0_stored_is_whole_after_an_upgrade_and_gets_no_write() {
+    upgrade_from("2eed72f", store_objects_of_0_3_0, use_objects_of_0_3_0);
 }
 
 /// `store_more` adds the objects that only this release can store, and `check_more` uses them after the upgrade.
