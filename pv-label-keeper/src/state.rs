@@ -148,7 +148,7 @@ impl State {
             self.deleted.entry(disk.clone()).or_default().push(old.clone());
         }
         self.work.extend(change.old.iter().filter_map(|volume| volume.disk.clone()).map(Work::Disk));
-        if !is_same && change.new.as_ref().is_some_and(|new| new.disk.is_none()) {
+        if !is_same && change.new.as_ref().is_some_and(|new| new.is_local && new.disk.is_none()) {
             self.work.push(Work::Unidentified(change.key.clone()));
         }
     }

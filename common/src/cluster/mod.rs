@@ -12,6 +12,7 @@ mod leadership;
 pub mod object;
 pub mod query;
 pub mod queue;
+pub mod sources;
 mod split;
 mod unreadable;
 pub mod watch;

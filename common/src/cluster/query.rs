@@ -32,6 +32,7 @@ pub struct Query {
     labels: Option<String>,
     only_metadata: bool,
     spares_etcd: bool,
+    pub(super) is_optional: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -66,7 +67,15 @@ pub(super) enum EventType {
 
 impl Query {
     pub fn all(kind: Kind) -> Self {
-        Self { kind, collection: kind.path(""), fields: None, labels: None, only_metadata: false, spares_etcd: false }
+        Self {
+            kind,
+            collection: kind.path(""),
+            fields: None,
+            labels: None,
+            only_metadata: false,
+            spares_etcd: false,
+            is_optional: false,
+        }
     }
 
     /// Like `all`, but the API server sends no spec and no status.
@@ -92,6 +101,11 @@ impl Query {
     /// a little old. Before Kubernetes 1.31, any other list reads the whole kind from etcd, whatever its selector.
     pub fn sparing_etcd(self) -> Self {
         Self { spares_etcd: true, ..self }
+    }
+
+    /// A watch takes the kind for empty for as long as its CRD is not installed.
+    pub fn if_installed(self) -> Self {
+        Self { is_optional: true, ..self }
     }
 
     /// One object. RBAC can allow this for that name alone.

@@ -31,19 +31,13 @@ type Trim<V> = Box<dyn Fn(&Object) -> Trimmed<V> + Send>;
 
 pub struct Watch<V> {
     query: Query,
-    is_optional: bool,
     trim: Trim<V>,
 }
 
 impl<V: 'static> Watch<V> {
     /// `trim` keeps of each object what decisions read.
     pub fn new(query: Query, trim: impl Fn(&Object) -> Trimmed<V> + Send + 'static) -> Self {
-        Self { query, is_optional: false, trim: Box::new(trim) }
-    }
-
-    /// The kind counts as empty for as long as its CRD is not installed.
-    pub fn if_installed(self) -> Self {
-        Self { is_optional: true, ..self }
+        Self { query, trim: Box::new(trim) }
     }
 
     /// Passes every update to `handle`, in order. The service's caches count as full once each watch has listed.
@@ -66,7 +60,6 @@ impl<V: 'static> Watch<V> {
         let reflector = Reflector {
             api: cluster.api.clone(),
             query: self.query,
-            is_optional: self.is_optional,
             handler: Handler { kind, trim: self.trim, handle, unreadable },
             version: None,
             failures: 0,
@@ -106,7 +99,6 @@ impl<V> Handler<V> {
 struct Reflector<V> {
     api: Api,
     query: Query,
-    is_optional: bool,
     handler: Handler<V>,
     /// Up to which version everything has been passed on, if a watch can go on from there.
     version: Option<u64>,
@@ -124,7 +116,7 @@ impl<V> Reflector<V> {
             if matches!(failure.code, 404 | 410 | 504) {
                 self.version = None;
             }
-            if failure.code == 404 && self.is_optional {
+            if failure.code == 404 && self.query.is_optional {
                 self.handler.pass(Update::ListBegins);
                 self.finish_list(0);
                 sleep(CRD_POLL_INTERVAL).await;

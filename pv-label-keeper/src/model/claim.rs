@@ -1,4 +1,4 @@
-//! PVCs that wait, and the PVs that they could bind. Only `check` reads these: the service watches no PVC.
+//! PVCs that wait for a PV. Only `check` reads these: the service watches no PVC.
 
 use common::{
     cluster::{
@@ -9,7 +9,7 @@ use common::{
 };
 use serde::Deserialize;
 
-use super::{reservation::Claim, spec::Spec};
+use super::volume::Volume;
 
 pub struct PendingClaim {
     pub key: Key,
@@ -25,13 +25,6 @@ struct ClaimSpec {
     selector: Selector,
 }
 
-/// A PV of any type that no PVC has yet.
-pub struct FreeVolume {
-    class: String,
-    labels: Labels,
-    reserved_for: Option<Box<str>>,
-}
-
 impl PendingClaim {
     /// `None` once the PVC has a PV.
     pub fn read(object: &Object) -> Option<Self> {
@@ -41,10 +34,11 @@ impl PendingClaim {
     }
 
     /// A PV whose `claimRef` names the PVC counts whatever the class and the selector are, as it does for Kubernetes.
-    pub fn can_bind(&self, volume: &FreeVolume) -> bool {
-        match &volume.reserved_for {
-            Some(claim) => **claim == *self.key,
-            None => volume.class == self.class && self.selector.matches(&volume.labels),
+    pub fn can_bind(&self, volume: &Volume) -> bool {
+        match &volume.claim {
+            _ if volume.deleting || volume.is_taken() => false,
+            Some(claim) => *claim.key == *self.key,
+            None => *volume.class == self.class && self.selector.matches(&volume.labels),
         }
     }
 
@@ -57,18 +51,6 @@ impl PendingClaim {
         let mut terms =
             by_value.chain(by_expression.map(|term| (term.matches(recorded), term.operator != Operator::NotIn)));
         terms.clone().all(|(matches, _)| matches) && terms.any(|(_, asks_for_it)| asks_for_it)
-    }
-}
-
-impl FreeVolume {
-    pub fn read(object: &Object) -> Option<Self> {
-        let spec: Spec = object.spec().ok()?;
-        let claim = spec.claim_ref.as_ref().map(Claim::new);
-        if object.is_deleting() || claim.as_ref().is_some_and(|claim| claim.is_taken) {
-            return None;
-        }
-        let class = spec.storage_class_name.unwrap_or_default();
-        Some(Self { class, labels: object.labels().ok()?, reserved_for: claim.map(|claim| claim.key) })
     }
 }
 

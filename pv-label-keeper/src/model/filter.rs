@@ -10,7 +10,7 @@ const TENANT_LABELS: &str = "app.kubernetes.io/*,applyset.kubernetes.io/*,statef
     argocd.argoproj.io/*,*.fluxcd.io/*,velero.io/*,*.kasten.io/*,kubevirt.io/*,*.kubevirt.io/*,\
     kubesphere.io/namespace,kubesphere.io/workspace";
 
-#[derive(Args, Clone, Debug)]
+#[derive(Args, Clone, Debug, Default)]
 pub struct Filter {
     /// The label keys to keep, as a comma list in which * matches anything
     #[arg(long, value_name = "KEYS", default_value = "*", value_parser = required)]
@@ -54,17 +54,6 @@ fn required(list: &str) -> Result<Patterns, String> {
 }
 
 impl Filter {
-    /// Keeps no label and knows no field manager. It is for a caller that does not ask whose a PV's labels are.
-    pub fn empty() -> Self {
-        Self {
-            include_labels: Patterns::default(),
-            exclude_labels: Patterns::default(),
-            provisioner_managers: Patterns::default(),
-            administrator_managers: Patterns::default(),
-            tenant_managers: None,
-        }
-    }
-
     /// Whether a choice with this key goes into records and onto PVs. No setting excludes an opt-out or a reservation.
     pub fn keeps(&self, key: &str) -> bool {
         [OPT_OUT, RESERVATION].contains(&key) || (self.include_labels.contain(key) && !self.exclude_labels.contain(key))

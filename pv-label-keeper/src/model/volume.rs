@@ -1,4 +1,4 @@
-//! A local PV, trimmed to what decisions read.
+//! A PV, trimmed to what decisions read.
 
 use std::collections::BTreeMap;
 
@@ -88,7 +88,18 @@ impl Keep {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, PartialEq)]
+pub enum Phase {
+    Pending,
+    Bound,
+    Released,
+    /// Available or Failed.
+    #[default]
+    #[serde(other)]
+    Other,
+}
+
+#[derive(Debug, Default)]
 #[expect(clippy::struct_excessive_bools, reason = "they are facts about the PV that do not depend on each other")]
 pub struct Volume {
     pub name: Key,
@@ -96,8 +107,9 @@ pub struct Volume {
     pub version: u64,
     pub created: i64,
     pub deleting: bool,
-    /// Its phase is still `Pending`.
-    pub is_pending: bool,
+    pub phase: Phase,
+    /// Any other PV is cached only to know which PVC has it or could get it, and has no `disk`.
+    pub is_local: bool,
     /// `None` if the affinity names no host.
     pub disk: Option<Disk>,
     pub class: Box<str>,
@@ -118,14 +130,28 @@ pub struct Volume {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Status {
-    phase: String,
+    phase: Phase,
 }
 
 impl Volume {
-    /// `None` for a PV that is not local.
     pub fn trim(object: &Object, filter: &Filter) -> Trimmed<Self> {
         let spec: Spec = object.spec()?;
-        let Some(local) = &spec.local else { return Ok(None) };
+        let any = Self {
+            name: object.key(),
+            uid: object.uid().into(),
+            version: object.version(),
+            created: object.created(),
+            deleting: object.is_deleting(),
+            phase: object.status::<Status>().unwrap_or_default().phase,
+            class: spec.storage_class_name.as_deref().unwrap_or_default().into(),
+            claim: spec.claim_ref.as_ref().map(Claim::new),
+            ..Self::default()
+        };
+        let Some(local) = &spec.local else {
+            // Selectors matter only while no PVC has the PV.
+            let labels = if any.is_taken() { Labels::default() } else { object.labels().unwrap_or_default() };
+            return Ok(Some(Self { labels, ..any }));
+        };
         let (labels, fields): (_, ManagedFields) = (object.labels()?, object.managed_fields()?);
         let annotations = object
             .annotations(|name| [MARKER, OPT_OUT, RESERVED_FOR, PROVISIONED_BY, BOUND_BY_CONTROLLER].contains(&name))?;
@@ -136,24 +162,18 @@ impl Volume {
         let was_claimed = claim_uid.is_some()
             || [BOUND_BY_CONTROLLER, RESERVED_FOR].iter().any(|name| annotations.get(name).is_some());
         Ok(Some(Self {
-            name: object.key(),
-            uid: object.uid().into(),
-            version: object.version(),
-            created: object.created(),
-            deleting: object.is_deleting(),
-            is_pending: object.status().is_ok_and(|Status { phase }| phase == "Pending"),
+            is_local: true,
             disk: spec.hosts().map(|hosts| Disk::new(&hosts, &local.path)),
             is_single_use: annotations.get(PROVISIONED_BY).is_some()
                 && claim_uid.is_some_and(|uid| local.path.contains(uid)),
-            claim: spec.claim_ref.as_ref().map(Claim::new),
             reserved_for: annotations.get(RESERVED_FOR).map(Annotation::new),
-            class: spec.storage_class_name.unwrap_or_default().into(),
             owners: Owners::new(&labels, &fields, was_claimed, filter),
             labels,
             has_annotations: !annotations.is_empty(),
             keep_annotation: annotations.get(OPT_OUT).map(Keep::new),
             marker_text: annotations.get(MARKER).map(Box::from),
             marker_is_owned: fields.0.iter().any(|writer| writer.set_annotation(MARKER)),
+            ..any
         }))
     }
 

@@ -7,12 +7,12 @@ use common::{
 
 use super::Planner;
 use crate::model::{
-    claim::{FreeVolume, PendingClaim},
+    claim::PendingClaim,
     names::OPT_OUT,
     record::{self, Record},
 };
 
-pub const EDIT_RECORD: &str = "Correct it with `kubectl edit volumelabelrecord NAME`.";
+const EDIT_RECORD: &str = "Correct it with `kubectl edit volumelabelrecord NAME`.";
 
 impl Planner<'_> {
     pub fn invalid_records(self) -> Vec<Problem> {
@@ -25,7 +25,12 @@ impl Planner<'_> {
             let cause = record::first_invalid(&record.choices())?;
             Some(Problem::new(format!("{name}: {cause}"), EDIT_RECORD))
         };
-        self.state.records.iter().filter_map(|(_, record)| problem(record)).collect()
+        let unreadable = self
+            .state
+            .records
+            .never_read()
+            .map(|(name, cause)| Problem::new(format!("{name} cannot be read: {cause}"), EDIT_RECORD));
+        unreadable.chain(self.state.records.iter().filter_map(|(_, record)| problem(record))).collect()
     }
 
     pub fn blocked_reservations(self) -> Vec<Problem> {
@@ -41,10 +46,12 @@ impl Planner<'_> {
         blocked.map(|message| Problem::new(message, remedy)).collect()
     }
 
-    pub fn waiting_for_absent_disks(self, claims: &[PendingClaim], free: &[FreeVolume]) -> Vec<Problem> {
+    pub fn waiting_for_absent_disks(self, claims: &[PendingClaim]) -> Vec<Problem> {
         let records = self.state.records.iter().map(|(_, record)| &**record);
         let absent = records.filter(|record| self.state.volumes_of(&record.disk).next().is_none());
         let absent: Vec<_> = absent.filter_map(|record| self.next_volume(record)).collect();
+        let free: Vec<_> =
+            self.state.volumes.iter().map(|(_, volume)| volume).filter(|volume| !volume.is_taken()).collect();
         let waiting = claims.iter().filter_map(|claim| {
             let next = absent.iter().find(|next| match &next.reserved_for {
                 Some(wanted) => **wanted == *claim.key,

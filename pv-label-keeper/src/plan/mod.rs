@@ -32,7 +32,7 @@ use common::cluster::{
     kind::{Key, Target},
 };
 
-pub use self::{check::EDIT_RECORD, write::Write};
+pub use self::write::Write;
 use self::{merge::Merge, records::RecordPlanner};
 use crate::{
     model::{disk::Disk, filter::Filter, record::Record, volume::Volume},

@@ -8,13 +8,13 @@
 use std::sync::Arc;
 
 use super::{Plan, Planner, Write};
-use crate::model::volume::{Marker, Volume};
+use crate::model::volume::{Marker, Phase, Volume};
 
 impl Planner<'_> {
     pub(super) fn wake(self, volume: &Arc<Volume>) -> Option<Plan> {
         let marker = volume.marker().filter(|marker| marker.wake && *marker.uid == *volume.uid)?;
         // The scheduler skips a PV that Kubernetes has yet to make Available, so a wake before that would be wasted.
-        if volume.deleting || volume.is_taken() || volume.is_pending {
+        if volume.deleting || volume.is_taken() || volume.phase == Phase::Pending {
             return None;
         }
         Some(if self.state.pauses.is_over(volume) {

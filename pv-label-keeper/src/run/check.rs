@@ -8,22 +8,21 @@ use common::{
     cluster::{
         api::{self, DryRun, Error},
         kind::{CLAIM, VOLUME},
-        object::Object,
         query::Query,
+        sources,
     },
 };
 use serde_json::json;
 
 use crate::{
     model::{
-        claim::{FreeVolume, PendingClaim},
+        claim::PendingClaim,
         filter::Filter,
         names::{HOSTNAME, NAME, RESERVED_FOR},
-        record::{RECORD, Record},
+        record::RECORD,
         rule::RULE,
-        volume::Volume,
     },
-    plan::{EDIT_RECORD, Planner},
+    plan::Planner,
     state::State,
 };
 
@@ -38,18 +37,15 @@ const SERVICE: check::Service = check::Service {
 pub fn check(arguments: &Arguments) -> ExitCode {
     check::run(arguments, &SERVICE, async |install, report| {
         report.add("the API server reaches and trusts the webhook", webhook(install).await);
-        let (disks, claims) = tokio::join!(Disks::read(install), pending_claims(install));
-        let disks = disks.as_ref().map_err(Error::clone);
-        let planner = disks.clone().map(|Disks { state, filter, .. }| Planner { state, filter });
-        let records = || {
-            let unreadable = disks.clone()?.unreadable.iter().map(|message| Problem::new(message, EDIT_RECORD));
-            Ok(unreadable.chain(planner.clone()?.invalid_records()).collect())
-        };
-        report.add("every VolumeLabelRecord is valid", records());
+        // No check depends on the installed filter, and the caller may be unable to read it from the Deployment.
+        let (filter, mut state) = (Filter::default(), State::default());
+        let loaded = sources::load(&install.api, &super::sources(filter.clone()), &[RECORD, VOLUME], &mut state).await;
+        let planner = loaded.map(|()| Planner { state: &state, filter: &filter });
+        report.add("every VolumeLabelRecord is valid", planner.clone().map(Planner::invalid_records));
         report
             .add("no PVC has a disk that is reserved for another", planner.clone().map(Planner::blocked_reservations));
-        let waiting = || Ok(planner?.waiting_for_absent_disks(&claims?, &disks?.free));
-        report.add("no PVC waits for an absent disk", waiting());
+        let waiting = async { Ok(planner?.waiting_for_absent_disks(&pending_claims(install).await?)) };
+        report.add("no PVC waits for an absent disk", waiting.await);
     })
 }
 
@@ -82,34 +78,6 @@ async fn switched_off(install: &Install) -> Findings {
         "Apply the default manifests again. To do without the webhook: kubectl delete mutatingwebhookconfiguration {name}"
     );
     Ok(vec![Problem::new(message, remedy)])
-}
-
-struct Disks {
-    state: State,
-    filter: Filter,
-    free: Vec<FreeVolume>,
-    /// A message for each record that cannot be read, and so is not in `state`.
-    unreadable: Vec<String>,
-}
-
-impl Disks {
-    async fn read(install: &Install) -> api::Result<Self> {
-        // No check depends on the installed filter, and the caller may be unable to read it from the Deployment.
-        let (filter, mut state) = (Filter::empty(), State::default());
-        let (mut free, mut unreadable) = (Vec::new(), Vec::new());
-        let trim = |object: &Object| {
-            Record::trim(object).inspect_err(|cause| {
-                unreadable.push(format!("{} cannot be read: {cause}", object.name()));
-            })
-        };
-        Query::all(RECORD).load(&install.api, trim, |update| state.see_record(update)).await?;
-        let trim = |object: &Object| {
-            free.extend(FreeVolume::read(object));
-            Volume::trim(object, &filter)
-        };
-        Query::all(VOLUME).load(&install.api, trim, |update| state.see_volume(update)).await?;
-        Ok(Self { state, filter, free, unreadable })
-    }
 }
 
 async fn pending_claims(install: &Install) -> api::Result<Vec<PendingClaim>> {

@@ -11,7 +11,13 @@ use std::{
 
 use common::{
     cluster::{
-        api, cache::Update, connection::Cluster, events::Note, kind::VOLUME, query::Query, queue::Queue, watch::Watch,
+        api,
+        connection::Cluster,
+        events::Note,
+        kind::VOLUME,
+        query::Query,
+        queue::Queue,
+        sources::{self, Source},
     },
     lock,
     serve::metrics::{self, Gauge},
@@ -46,6 +52,15 @@ pub struct Controller {
     reservations_blocked: Gauge,
 }
 
+fn sources(filter: Filter) -> Vec<Source<State>> {
+    vec![
+        Source::new(Query::all(VOLUME), move |object| Volume::trim(object, &filter), State::see_volume),
+        Source::new(Query::all(RECORD), Record::trim, State::see_record),
+        Source::new(Query::all(RULE), |object| Ok(Some(Rule::new(object))), State::see_rule),
+        Source::new(Query::metadata(NODE), node::trim, State::see_node),
+    ]
+}
+
 pub fn spawn(cluster: &Cluster, filter: Filter) -> Arc<Controller> {
     let controller = Arc::new(Controller {
         cluster: cluster.clone(),
@@ -55,23 +70,14 @@ pub fn spawn(cluster: &Cluster, filter: Filter) -> Arc<Controller> {
         records_absent: metrics::gauge("records_absent", "Label records whose disk has no PV"),
         reservations_blocked: metrics::gauge("reservations_blocked", "Reserved disks that another PVC has"),
     });
-    Watch::new(Query::all(VOLUME), move |object| Volume::trim(object, &filter))
-        .spawn(cluster, controller.feed(State::see_volume));
-    Watch::new(Query::all(RECORD), Record::trim).spawn(cluster, controller.feed(State::see_record));
-    Watch::new(Query::all(RULE), |object| Ok(Some(Rule::new(object)))).spawn(cluster, controller.feed(State::see_rule));
-    Watch::new(Query::metadata(NODE), node::trim).spawn(cluster, controller.feed(State::see_node));
+    let watcher = controller.clone();
+    sources::watch(cluster, sources(filter), move |apply| watcher.with(apply));
     let worker = controller.clone();
     controller.queue.spawn(cluster, move |work| worker.clone().reconcile(work));
     controller
 }
 
 impl Controller {
-    /// Passes a watch's updates to one of the caches.
-    fn feed<V>(self: &Arc<Self>, see: fn(&mut State, Update<V>)) -> impl FnMut(Update<V>) + use<V> {
-        let controller = self.clone();
-        move |update| controller.with(|state| see(state, update))
-    }
-
     /// Uses the caches, and then queues whatever their changes call for.
     fn with<T>(&self, action: impl FnOnce(&mut State) -> T) -> T {
         let mut state = lock(&self.state);
@@ -111,7 +117,9 @@ impl Controller {
             }
             Work::Unidentified(name) => {
                 let volume = self.with(|state| state.volumes.get(&name).cloned());
-                let Some(volume) = volume.filter(|volume| volume.disk.is_none()) else { return Ok(()) };
+                let Some(volume) = volume.filter(|volume| volume.is_local && volume.disk.is_none()) else {
+                    return Ok(());
+                };
                 self.cluster.api.lead()?;
                 let message = format!(
                     "The node affinity names no {HOSTNAME} and no node, so the disk cannot be recognised again. Its \

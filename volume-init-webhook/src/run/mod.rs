@@ -69,8 +69,7 @@ pub fn spawn(cluster: &Cluster, options: Options, configuration: &str) -> Arc<Co
         .spawn(cluster, move |update| drop(lock(&classes.state).classes.apply(update)));
     Watch::new(Query::metadata(NAMESPACE), |object| Namespace::read(object).map(Some))
         .spawn(cluster, move |update| drop(lock(&namespaces.state).namespaces.apply(update)));
-    Watch::new(Query::metadata(WORKSPACE), |object| object.labels().map(Some))
-        .if_installed()
+    Watch::new(Query::metadata(WORKSPACE).if_installed(), |object| object.labels().map(Some))
         .spawn(cluster, move |update| drop(lock(&workspaces.state).workspaces.apply(update)));
     Watch::new(Query::one(CONFIGURATION, configuration), Coverage::trim)
         .spawn(cluster, move |update| drop(lock(&coverage.state).coverage.apply(update)));

@@ -23,7 +23,7 @@ fn with_records(specs: &Value) -> State {
 
 #[test]
 fn a_pvc_waits_for_an_absent_disk_only_if_the_disks_next_pv_would_fit_it() {
-    let (pin, filter) = (json!({"use": "db"}), Filter::empty());
+    let (pin, filter) = (json!({"use": "db"}), Filter::default());
     let claim = json!({"metadata": {"namespace": "n", "name": "a"}, "spec": {"selector": {"matchLabels": pin}}});
     let claims = [object::from_value(&claim, |claim| Ok(PendingClaim::read(claim))).unwrap().unwrap()];
     for (specs, count) in [
@@ -36,13 +36,13 @@ fn a_pvc_waits_for_an_absent_disk_only_if_the_disks_next_pv_would_fit_it() {
         (json!([{}, {"labels": pin}]), 0),
     ] {
         let planner = Planner { state: &with_records(&specs), filter: &filter };
-        assert_eq!(planner.waiting_for_absent_disks(&claims, &[]).len(), count, "{specs}");
+        assert_eq!(planner.waiting_for_absent_disks(&claims).len(), count, "{specs}");
     }
 }
 
 #[test]
 fn a_disk_is_taken_only_from_a_reservation_that_counts() {
-    let (stranger, filter) = (json!({"namespace": "m", "name": "b", "uid": "1"}), Filter::empty());
+    let (stranger, filter) = (json!({"namespace": "m", "name": "b", "uid": "1"}), Filter::default());
     let volume = local_volume("node01", "a").with(json!({"spec": {"claimRef": stranger}}));
     for (specs, count) in [
         (json!([{"reservedFor": "n/a"}]), 1),
