@@ -103,8 +103,10 @@ fn make_disk(cluster: &Cluster, owner: &str) -> Value {
 /// Leaves what 0.1.0 did not have: a PV of a class, a PV that was moved, a move in preview, and a reserved disk.
 fn store_objects_of_0_2_0(cluster: &Cluster) {
     cluster.create(&example("nfs-class"));
-    cluster.create(&e2e::objects::claim("team/of-class", "team-share"));
-    cluster.bound("team/of-class");
+    // This PV mounts its namespace's whole directory. In `team`, it would keep the old export of each move in use.
+    cluster.namespace("shop", &json!({"tier": "team"}));
+    cluster.create(&e2e::objects::claim("shop/of-class", "team-share"));
+    cluster.bound("shop/of-class");
 
     cluster.create(&nfs_claim("team/relocated", &[("nfs-path", "/exports/team/old/data")]));
     cluster.bound("team/relocated");
