@@ -240,6 +240,8 @@ fn upgrade_from(commit: &str, store_more: fn(&Cluster), check_more: fn(&Cluster)
         let running = cluster.launch(service, &proxy.kubeconfig, &[]).ready();
         until("a first pass", || running.metric("pvkit_reconcile_duration_seconds_count"), |count| *count > 1);
         running.stop();
+        // A Warning whose cause lasts may be renewed.
+        proxy.log().writes.retain(|write| !write.ends_with(" events"));
         assert_eq!(proxy.log().writes, [""; 0], "{service}");
     }
     assert_eq!(stored(&cluster), before);
