@@ -2,9 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use base64::{
+    Engine,
+    alphabet::STANDARD,
+    engine::{GeneralPurpose, general_purpose},
+};
 use common::cluster::{kind::Kind, object::Object};
 use k8s_openapi::ByteString;
 use serde::Deserialize;
+use serde_json::value::RawValue;
 
 pub const SECRET: Kind = Kind::new("v1", "Secret", "secrets");
 const DOCKER_HUB: &str = "docker.io";
@@ -23,37 +29,50 @@ struct Data {
     legacy_config: Option<ByteString>,
 }
 
-/// By registry.
-type Logins = BTreeMap<String, Login>;
-
-#[derive(Deserialize)]
-struct Config {
-    #[serde(alias = "Auths")]
-    auths: Logins,
-}
-
-#[derive(Deserialize)]
-struct Login {
-    #[serde(alias = "Auth")]
-    auth: Option<String>,
-    #[serde(alias = "Password")]
-    password: Option<String>,
-}
+/// A JSON object. kubelet ignores the case of its fields' names.
+type Fields<'a> = BTreeMap<String, &'a RawValue>;
 
 /// A Secret that cannot be read has no login. The cause is dropped, as it could quote a password.
 pub fn has_login(secret: &Object, image: &str) -> bool {
-    // With a credential helper, `docker login` leaves an entry that is empty.
-    let is_filled = |login: &Login| [&login.auth, &login.password].into_iter().flatten().any(|text| !text.is_empty());
-    logins(secret).unwrap_or_default().iter().any(|(registry, login)| is_filled(login) && covers(registry, image))
+    registries(secret).unwrap_or_default().iter().any(|registry| covers(registry, image))
 }
 
-fn logins(secret: &Object) -> Option<Logins> {
+/// Those with a login. `None` if any entry is malformed, even one for another registry: kubelet then refuses the whole
+/// Secret, and pulls no image for a pod that names it.
+fn registries(secret: &Object) -> Option<Vec<String>> {
     let Secret { r#type, data } = secret.fields().ok()?;
-    match r#type.as_str() {
-        "kubernetes.io/dockerconfigjson" => Some(serde_json::from_slice::<Config>(&data.config?.0).ok()?.auths),
-        "kubernetes.io/dockercfg" => serde_json::from_slice(&data.legacy_config?.0).ok(),
-        _ => None,
+    let entries: BTreeMap<String, Option<Fields>> = match r#type.as_str() {
+        "kubernetes.io/dockerconfigjson" => field(&serde_json::from_slice(&data.config.as_ref()?.0).ok()?, "auths")?,
+        "kubernetes.io/dockercfg" => serde_json::from_slice(&data.legacy_config.as_ref()?.0).ok()?,
+        _ => return None,
+    };
+    let mut registries = Vec::new();
+    for (registry, entry) in entries {
+        // With a credential helper, `docker login` leaves an entry that is empty.
+        if has_password(&entry.unwrap_or_default())? {
+            registries.push(registry);
+        }
     }
+    Some(registries)
+}
+
+/// `None` if the entry is malformed. `auth` is `USER:PASSWORD` in base64, with or without padding and line breaks.
+fn has_password(entry: &Fields) -> Option<bool> {
+    let texts = ["auth", "password", "username", "email"].map(|name| field::<String>(entry, name));
+    let [Some(auth), Some(password), Some(_), Some(_)] = texts else { return None };
+    if auth.is_empty() {
+        return Some(!password.is_empty());
+    }
+    let auth = auth.replace(['\r', '\n'], "");
+    let padding = if auth.ends_with('=') { general_purpose::PAD } else { general_purpose::NO_PAD };
+    let login = GeneralPurpose::new(&STANDARD, padding.with_decode_allow_trailing_bits(true)).decode(auth).ok()?;
+    login.contains(&b':').then_some(true)
+}
+
+/// `None` if the field has another type. One that is missing or null is empty.
+fn field<'a, T: Deserialize<'a> + Default>(fields: &Fields<'a>, name: &str) -> Option<T> {
+    let text = fields.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map_or("null", |(_, value)| value.get());
+    serde_json::from_str(text).ok().map(Option::unwrap_or_default)
 }
 
 /// The registry of an image, with any port.
@@ -131,21 +150,50 @@ mod tests {
         }
     }
 
+    fn is_login(kind: &str, key: &str, contents: &Value) -> bool {
+        let secret = json!({"type": kind, "data": {key: ByteString(contents.to_string().into())}});
+        object::from_value(&secret, |secret| Ok(has_login(secret, "r.example/hook"))).unwrap()
+    }
+
     #[test]
-    fn only_a_secret_of_the_right_type_with_a_filled_entry_has_a_login() {
-        let logins = |login: Value| json!({"other.example": {"auth": "x"}, "r.example": login});
-        let config = |login| json!({"auths": logins(login)});
+    fn only_a_secret_of_the_right_type_has_a_login() {
+        let logins = json!({"r.example": {"password": "x"}});
         for (kind, key, contents, expected) in [
-            ("kubernetes.io/dockerconfigjson", ".dockerconfigjson", config(json!({"auth": "x"})), true),
-            ("kubernetes.io/dockerconfigjson", ".dockerconfigjson", config(json!({"password": "x"})), true),
-            ("kubernetes.io/dockerconfigjson", ".dockerconfigjson", config(json!({})), false),
+            ("kubernetes.io/dockerconfigjson", ".dockerconfigjson", json!({"auths": logins}), true),
+            ("kubernetes.io/dockerconfigjson", ".dockerconfigjson", json!({"AUTHS": logins}), true),
             ("kubernetes.io/dockerconfigjson", ".dockerconfigjson", json!({"auths": 1}), false),
-            ("kubernetes.io/dockercfg", ".dockercfg", logins(json!({"auth": "x"})), true),
-            ("Opaque", ".dockerconfigjson", config(json!({"auth": "x"})), false),
+            ("kubernetes.io/dockercfg", ".dockercfg", logins.clone(), true),
+            ("Opaque", ".dockerconfigjson", json!({"auths": logins}), false),
         ] {
-            let secret = json!({"type": kind, "data": {key: ByteString(contents.to_string().into())}});
-            let found = object::from_value(&secret, |secret| Ok(has_login(secret, "r.example/hook")));
-            assert_eq!(found, Ok(expected), "{kind} {contents}");
+            assert_eq!(is_login(kind, key, &contents), expected, "{kind} {contents}");
+        }
+    }
+
+    #[test]
+    fn an_empty_entry_is_no_login_and_a_malformed_one_spoils_the_whole_secret() {
+        // "YTpiYw==" is "a:bc", and "dG9rZW4=" is "token".
+        for (entry, is_a_login, is_well_formed) in [
+            (json!({"auth": "YTpiYw=="}), true, true),
+            (json!({"auth": "YTpiYw"}), true, true),
+            (json!({"auth": "YTpiYx"}), true, true),
+            (json!({"Auth": "YTpi\r\nYw==\n"}), true, true),
+            (json!({"auth": "", "username": "a", "password": "b", "email": null, "other": 1}), true, true),
+            (json!({}), false, true),
+            (Value::Null, false, true),
+            (json!({"auth": "dG9rZW4="}), false, false),
+            (json!({"AUTH": "dG9rZW4=", "password": "b"}), false, false),
+            (json!({"auth": "a:bc"}), false, false),
+            (json!({"auth": "YTpiYw="}), false, false),
+            (json!({"auth": "YTpiYw== "}), false, false),
+            (json!({"auth": "\n"}), false, false),
+            (json!({"username": 1001, "password": "b"}), false, false),
+            (json!("YTpiYw=="), false, false),
+        ] {
+            let [alone, beside] =
+                [json!({"r.example": entry}), json!({"r.example": {"password": "x"}, "other": entry})].map(|logins| {
+                    is_login("kubernetes.io/dockerconfigjson", ".dockerconfigjson", &json!({"auths": logins}))
+                });
+            assert_eq!((alone, beside), (is_a_login, is_well_formed), "{entry}");
         }
     }
 }
