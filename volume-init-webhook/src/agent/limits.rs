@@ -2,9 +2,9 @@
 //!
 //! A system call on a server that hangs never returns, and a thread in one cannot be ended. So a thread keeps its
 //! permits until it ends, however long its pod has been gone. It holds the lock of its PVC, and a permit each for its
-//! namespace on that file server, its namespace, the server and the node. Each of these has fewer permits than the
-//! next, so one that is stuck leaves room for others. Permits are given in the order of asking. They are always taken
-//! in the order of the fields of `Limits`, which rules out a deadlock.
+//! namespace on that file server, its namespace, the server, the network and the node. Each of these has fewer permits
+//! than the next, so one that is stuck leaves room for others. Permits are given in the order of asking. They are always
+//! taken in the order of the fields of `Limits`, which rules out a deadlock.
 
 use std::{
     collections::HashMap,
@@ -14,17 +14,23 @@ use std::{
 use common::lock;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use super::reach::Location;
+
 /// Each job has this many threads, and about ten descriptors for each.
 pub const WORKERS: u8 = 4;
 const JOBS_PER_NAMESPACE_AND_SERVER: usize = 4;
 const JOBS_PER_NAMESPACE: usize = 6;
 const JOBS_PER_SERVER: usize = 12;
+/// Many mounts can hang for one cause that the agent cannot see, such as FUSE mounts over one backend.
+const JOBS_ON_NETWORK: usize = 16;
 const JOBS: usize = 20;
-/// A pod can have a megabyte, and is held in memory while the agent works out its job or writes its annotation.
+/// A pod can have a megabyte, and is held in memory while the agent works out its job.
 const CALLS_PER_NAMESPACE: usize = 2;
 const CALLS: usize = 6;
+/// A pod's annotation can have 256 KiB, and is held in memory while it is written.
+const WRITES: usize = 12;
 
-/// `None` cannot happen: no semaphore is ever closed.
+/// `None` if none is needed.
 pub type Permit = Option<OwnedSemaphorePermit>;
 
 /// A value for each key, which exists for as long as somebody uses it.
@@ -63,25 +69,34 @@ pub struct Limits {
     jobs_per_namespace_and_server: Limit<JOBS_PER_NAMESPACE_AND_SERVER>,
     jobs_per_namespace: Limit<JOBS_PER_NAMESPACE>,
     jobs_per_server: Limit<JOBS_PER_SERVER>,
+    jobs_on_network: Limit<JOBS_ON_NETWORK>,
     jobs: Limit<JOBS>,
     calls_per_namespace: Limit<CALLS_PER_NAMESPACE>,
     calls: Limit<CALLS>,
+    writes: Limit<WRITES>,
 }
 
 impl Limits {
-    /// Take these before reading the pod and working out its job, so that pods which wait for them hold next to no memory.
-    pub async fn job(&self, namespace: &str, server: &str) -> [Permit; 4] {
+    /// A namespace's share is counted apart for network volumes, so that those cannot keep it from the node's own disks.
+    pub async fn job(&self, namespace: &str, Location { server, is_on_network, .. }: &Location) -> [Permit; 5] {
         [
             self.jobs_per_namespace_and_server.acquire(&format!("{namespace}/{server}")).await,
-            self.jobs_per_namespace.acquire(namespace).await,
+            self.jobs_per_namespace.acquire(&format!("{namespace}/{is_on_network}")).await,
             self.jobs_per_server.acquire(server).await,
+            if *is_on_network { self.jobs_on_network.acquire("").await } else { None },
             self.jobs.acquire("").await,
         ]
     }
 
-    /// For calls to the API server about one pod.
+    /// For reading what to do for one pod.
     pub async fn calls(&self, namespace: &str) -> [Permit; 2] {
         [self.calls_per_namespace.acquire(namespace).await, self.calls.acquire("").await]
+    }
+
+    /// For a heartbeat or an answer. These never queue behind reads, or waiters would take a busy agent for a missing
+    /// one. A pod has one write at a time, so a write waits for at most one of each other pod.
+    pub async fn write(&self) -> Permit {
+        self.writes.acquire("").await
     }
 }
 
@@ -92,19 +107,22 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_namespace_or_a_server_that_takes_all_it_can_leaves_room_for_others() {
+    fn a_namespace_a_server_or_the_network_that_takes_all_it_can_leaves_room_for_others() {
         let limits = Limits::default();
-        let take_all = |next: fn(u32) -> (String, String)| -> Vec<_> {
-            let jobs = (0..100).map(next);
-            jobs.filter_map(|(namespace, server)| limits.job(&namespace, &server).now_or_never()).collect()
+        let take_all = |is_on_network, next: fn(u32) -> (String, String)| -> Vec<_> {
+            let take = |(namespace, server): (String, String)| {
+                limits.job(&namespace, &Location { server, is_on_network, ..Location::default() }).now_or_never()
+            };
+            (0..100).map(next).filter_map(take).collect()
         };
         let held = [
-            take_all(|_| ("greedy".into(), "hung".into())),
-            take_all(|number| ("greedy".into(), number.to_string())),
-            take_all(|number| (number.to_string(), "hung".into())),
-            take_all(|number| (number.to_string(), number.to_string())),
+            take_all(true, |_| ("greedy".into(), "hung".into())),
+            take_all(true, |number| ("greedy".into(), number.to_string())),
+            take_all(true, |number| (number.to_string(), "hung".into())),
+            take_all(true, |number| (number.to_string(), number.to_string())),
+            take_all(false, |number| ("greedy".into(), format!("disk {number}"))),
         ];
-        assert_eq!(held.each_ref().map(Vec::len), [4, 6 - 4, 12 - 4, JOBS - 14]);
+        assert_eq!(held.each_ref().map(Vec::len), [4, 6 - 4, 12 - 4, 16 - 14, 20 - 16]);
 
         let calls: Vec<_> = std::iter::from_fn(|| limits.calls("greedy").now_or_never()).collect();
         assert!(calls.len() == 2 && limits.calls("other").now_or_never().is_some());

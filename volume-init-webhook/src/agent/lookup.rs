@@ -52,6 +52,8 @@ pub struct Work {
     pub waiters: usize,
     /// Each with its assignment, or why it has none.
     pub requests: Vec<(Request, Result<Assignment, String>)>,
+    /// The names of the pod's inline volumes that kubelet may mount where it would mount a PV of that name.
+    pub inline: Vec<String>,
 }
 
 pub struct Binding {
@@ -65,6 +67,7 @@ struct WaitingPod {
     pod: Pod,
     waiters: usize,
     requests: Vec<Request>,
+    inline: Vec<String>,
     /// The values of its variables, by the path that a `fieldRef` gives.
     fields: HashMap<String, String>,
 }
@@ -86,7 +89,7 @@ pub async fn binding(api: &Api, key: Option<&str>) -> api::Result<Result<Binding
 pub async fn work(api: &Api, key: &str, request: &Request, configuration: &str) -> api::Result<Option<Work>> {
     let Some(reply) = api.get(POD, key).await? else { return Ok(None) };
     let seen = reply.read(|object| WaitingPod::read(object).map(Some))?;
-    let Ok(Some(WaitingPod { pod, waiters, requests, fields })) = seen.value else { return Ok(None) };
+    let Ok(Some(WaitingPod { pod, waiters, requests, inline, fields })) = seen.value else { return Ok(None) };
     if requests.first() != Some(request) {
         return Ok(None);
     }
@@ -115,18 +118,19 @@ pub async fn work(api: &Api, key: &str, request: &Request, configuration: &str) 
         let mut facts = Facts::new(&state, fetched);
         let decision = plan::decide(&pod, namespace, &rules, &mut facts, &options);
         // An administrator can exclude namespaces or pods by the webhook's selectors. A tenant could get around that by
-        // writing a waiter into the pod, so the agent applies the same selectors.
+        // writing a waiter into the pod, so the agent applies the same selectors, and serves nothing without them.
         let is_covered = facts.namespace(namespace).is_ok_and(|namespace| {
-            coverage.as_ref().is_none_or(|coverage| coverage.includes(&namespace.labels, &pod.labels))
+            coverage.as_ref().is_some_and(|coverage| coverage.includes(&namespace.labels, &pod.labels))
         });
         let assign = |request: &Request| {
             let verdict = decision.verdicts.iter().find(|verdict| is_covered && verdict.volume == request.volume);
-            (request.clone(), assignment(verdict, &fields))
+            let unknown = || format!("the MutatingWebhookConfiguration {configuration} is missing or unreadable");
+            (request.clone(), coverage.as_ref().ok_or_else(unknown).and_then(|_| assignment(verdict, &fields)))
         };
         (requests.iter().map(assign).collect(), facts.wanted)
     };
     let decided = fetch::decide(Some(api), &mut fetched, None, decide).await;
-    decided.error.map_or(Ok(Some(Work { pod: seen.target, waiters, requests: decided.value })), Err)
+    decided.error.map_or(Ok(Some(Work { pod: seen.target, waiters, requests: decided.value, inline })), Err)
 }
 
 impl WaitingPod {
@@ -134,10 +138,12 @@ impl WaitingPod {
         let mut pod = Pod::read(object)?;
         let requests: Vec<_> = pending::unanswered(object, &pod)?.into_iter().map(|pending| pending.request).collect();
         let init_containers = pod.spec.init_containers.len();
+        let inline = pod.spec.volumes.iter().filter(|volume| volume.is_inline_storage());
+        let inline = inline.map(|volume| volume.name.clone()).collect();
         pod.spec.init_containers.retain(|container| container.waiter().is_none());
         pod.spec.volumes.retain(|volume| requests.iter().any(|request| request.volume == volume.name));
         let waiters = init_containers - pod.spec.init_containers.len();
-        Ok(Self { fields: pod_field::values(object, &pod.spec)?, pod, waiters, requests })
+        Ok(Self { fields: pod_field::values(object, &pod.spec)?, pod, waiters, requests, inline })
     }
 }
 

@@ -9,7 +9,8 @@ mod limits;
 mod lookup;
 mod node;
 mod pending;
-mod reach;
+pub mod policy;
+pub mod reach;
 mod status;
 mod task;
 #[cfg(test)]
@@ -23,14 +24,13 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use anyhow::ensure;
+use anyhow::bail;
 use clap::Parser;
 use common::{
     cluster::{
-        api::Api,
         cache::Cache,
         connection::{Cluster, Identity},
-        kind::{Key, Kind, POD, VOLUME},
+        kind::{Key, POD, VOLUME},
         object::Object,
         query::Query,
         queue::Queue,
@@ -42,16 +42,11 @@ use common::{
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
-pub use self::node::{HOST_ROOT, KUBELET_ROOT};
+pub use self::node::HOST_ROOT;
 use self::{limits::Limits, node::Node, pending::Pending, task::Task};
 use crate::model::binding::BoundVolume;
 
 pub const NAME: &str = "volume-init-agent";
-const ADMISSION: &str = "admissionregistration.k8s.io/v1";
-pub const POLICY_KINDS: [Kind; 2] = [
-    Kind::new(ADMISSION, "ValidatingAdmissionPolicy", "validatingadmissionpolicies"),
-    Kind::new(ADMISSION, "ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings"),
-];
 
 #[derive(Parser)]
 pub struct Arguments {
@@ -88,7 +83,9 @@ pub fn run(arguments: &Arguments) -> ExitCode {
     rustix::process::umask(rustix::fs::Mode::empty());
     service::run::<Arguments>(NAME, &arguments.common, async |service| {
         let cluster = Cluster::connect(service, &arguments.common, Identity { reporter: NAME, lease: None }).await?;
-        require_policy(&cluster.api, &arguments.admission_policy).await?;
+        if let Some(flaw) = policy::flaw(&cluster.api, &arguments.admission_policy).await? {
+            bail!("{flaw}. {}", policy::REMEDY);
+        }
         let node = Arc::new(Node {
             cluster: cluster.clone(),
             settings: arguments.settings.clone(),
@@ -117,20 +114,6 @@ pub fn run(arguments: &Arguments) -> ExitCode {
         });
         Ok(())
     })
-}
-
-/// With `pods/status`, the agent's token could change any pod's labels and status. Only the policy prevents that, and
-/// `kubectl apply` installs the rest even where it cannot install the policy, as before Kubernetes 1.30.
-async fn require_policy(api: &Api, name: &str) -> anyhow::Result<()> {
-    for kind in POLICY_KINDS {
-        ensure!(
-            api.get(kind, name).await?.is_some(),
-            "the {} {name} is missing, so nothing confines the agent's right to patch pods/status. It needs Kubernetes \
-             1.30: apply the component node-agent again, or remove it together with its ClusterRoleBinding",
-            kind.name
-        );
-    }
-    Ok(())
 }
 
 impl Agent {

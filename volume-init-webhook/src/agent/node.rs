@@ -13,12 +13,12 @@ use common::{
 
 use super::{
     limits::{Limits, PerKey},
+    reach::KUBELET_ROOT,
     worker::Finished,
 };
 use crate::model::binding::{BoundVolume, Source};
 
 pub const HOST_ROOT: &str = "/host";
-pub const KUBELET_ROOT: &str = "/var/lib/kubelet";
 
 #[derive(Args, Clone)]
 pub struct Settings {

@@ -17,10 +17,13 @@ use rustix::{
 
 use crate::model::binding::BoundVolume;
 
-const ADD_KUBELET: &str = "add the component node-agent-kubelet, or the chart's preset kubelet";
+pub const KUBELET_ROOT: &str = "/var/lib/kubelet";
+pub const MOUNT_IT: &str = "mount that directory in the DaemonSet volume-init-agent, as docs/node-agent.md shows";
+/// The types of file system that need no server.
+const ON_DISK: [&str; 10] = ["ext2", "ext3", "ext4", "xfs", "btrfs", "zfs", "f2fs", "bcachefs", "tmpfs", "overlay"];
 
 /// A volume's top directory.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Location {
     /// On the node.
     pub path: String,
@@ -28,12 +31,15 @@ pub struct Location {
     pub is_mount_point: bool,
     /// The file server or the device that it is on. If that hangs, so does every volume on it.
     pub server: String,
+    /// It is not known to be on a disk of the node. The ext4 of a CSI volume may well be on iSCSI.
+    pub is_on_network: bool,
 }
 
 /// A line of `/proc/self/mountinfo`.
 pub struct Mount {
     point: PathBuf,
     server: String,
+    is_on_disk: bool,
 }
 
 impl Mount {
@@ -45,7 +51,8 @@ impl Mount {
         let server = source.split_once(":/").or_else(|| source.strip_prefix("//")?.split_once('/'));
         let escapes = [(r"\040", " "), (r"\011", "\t"), (r"\012", "\n"), (r"\134", r"\")];
         let point = escapes.iter().fold(point.to_owned(), |point, (code, plain)| point.replace(code, plain));
-        Some(Self { point: point.into(), server: server.map_or(device, |(server, _)| server).into() })
+        let is_on_disk = ON_DISK.contains(&filesystem.split(' ').next()?);
+        Some(Self { point: point.into(), server: server.map_or(device, |(server, _)| server).into(), is_on_disk })
     }
 }
 
@@ -65,33 +72,47 @@ pub fn locate(
     pod_directory: &str,
     (name, volume): (&str, &BoundVolume),
 ) -> Result<Location, String> {
-    let (mut by_kubelet, mut nearest) = (None, None::<(String, String)>);
+    let (mut by_kubelet, mut nearest, mut sees_kubelet) = (None, None::<Location>, false);
     let (plugins, node_path) = (format!("{pod_directory}/volumes/"), volume.node_path().map(text::clean_path));
-    for Mount { point, server } in mounts {
+    for Mount { point, server, is_on_disk } in mounts {
         let Some(below) = point.strip_prefix(host_root).ok().and_then(Path::to_str) else { continue };
-        let point = format!("/{below}");
+        let is_on_network = !is_on_disk || node_path.is_none();
+        let mount = Location { path: format!("/{below}"), is_mount_point: true, server, is_on_network };
+        let holds = |path: &str| !below.is_empty() && text::is_within(path, &mount.path);
+        sees_kubelet |= holds(pod_directory);
         // `PLUGIN/NAME`, or `PLUGIN/NAME/mount` for CSI.
-        let in_plugin = point.strip_prefix(&plugins).and_then(|rest| rest.split_once('/'));
+        let in_plugin = mount.path.strip_prefix(&plugins).and_then(|rest| rest.split_once('/'));
         let is_the_pv = |(plugin, rest): (&str, &str)| {
             rest.strip_suffix("/mount").unwrap_or(rest) == name && volume.can_be_mounted_by(plugin)
         };
         if in_plugin.is_some_and(is_the_pv) {
-            by_kubelet = Some(Location { path: point, is_mount_point: true, server });
-        } else if node_path.as_ref().is_some_and(|path| !below.is_empty() && text::is_within(path, &point))
-            && nearest.as_ref().is_none_or(|(nearest, _)| nearest.len() <= point.len())
+            by_kubelet = Some(mount);
+        } else if node_path.as_deref().is_some_and(holds)
+            && nearest.as_ref().is_none_or(|nearest| nearest.path.len() <= mount.path.len())
         {
-            nearest = Some((point, server));
+            nearest = Some(mount);
         }
     }
     match (by_kubelet, node_path, nearest) {
         (Some(location), ..) => Ok(location),
-        (None, Some(path), Some((_, server))) => Ok(Location { path, is_mount_point: false, server }),
-        (None, Some(path), None) if !volume.is_mounted_by_kubelet() => Err(format!(
-            "its directory {} is not mounted in the node agent: add your platform's component or preset, or add the \
-             directory to the DaemonSet volume-init-agent",
-            quote(&path)
+        (None, Some(path), Some(mount)) => Ok(Location { path, is_mount_point: false, ..mount }),
+        (None, Some(path), None) if !volume.is_mounted_by_kubelet() => {
+            Err(format!("its directory {} is not mounted in the node agent: {MOUNT_IT}", quote(&path)))
+        }
+        _ => Err(format!(
+            "the node agent does not see where kubelet has mounted the PV {name}: {}",
+            kubelet_remedy(pod_directory, sees_kubelet)
         )),
-        _ => Err(format!("the node agent does not see where kubelet has mounted the PV {name}: {ADD_KUBELET}")),
+    }
+}
+
+/// What lets the agent see kubelet's mounts. It looks for them below `directory`, which may be mounted in it already.
+pub fn kubelet_remedy(directory: &str, is_mounted: bool) -> &'static str {
+    if is_mounted || !text::is_within(directory, KUBELET_ROOT) {
+        "give the agent this node's --kubelet-root, such as /var/lib/k0s/kubelet, and mount the directory pods in that \
+         with mountPropagation: HostToContainer"
+    } else {
+        "add the component node-agent-kubelet, or the chart's preset kubelet"
     }
 }
 
@@ -108,9 +129,10 @@ pub fn open(host_root: &Path, Location { path, is_mount_point, .. }: &Location) 
         let name = CString::new(name).ok().filter(|_| name != "..").ok_or_else(|| refuse("has \"..\" in its path"))?;
         let (pinned, entry) = entry::pin(&directory, &name).map_err(failed)?;
         if !entry.is_directory() {
-            return Err(refuse(&format!(
-                "is a device, or is or lies behind a symlink, which could lead anywhere. For a local PV, {ADD_KUBELET}"
-            )));
+            return Err(refuse(
+                "is a device, or is or lies behind a symlink, which could lead anywhere. For such a local PV, the node \
+                 agent needs kubelet's directory: see docs/node-agent.md",
+            ));
         }
         is_at_mount = entry.is_foreign(above.device);
         (directory, above) = (pinned, entry);

@@ -20,8 +20,8 @@ use common::{
 use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
 use tokio::{
-    sync::{Notify, OwnedMutexGuard, oneshot},
-    time::sleep,
+    sync::{Mutex, Notify, OwnedMutexGuard, oneshot},
+    time::{sleep, timeout},
 };
 use tokio_util::sync::CancellationToken;
 
@@ -37,12 +37,19 @@ use super::{
 use crate::model::names::AGENT_STATUS;
 
 const POLL_PERIOD: Duration = Duration::from_millis(50);
+/// Most jobs take less, so a job is kept for this long while it waits for its turn.
+const SHORT_WAIT: Duration = Duration::from_millis(100);
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 /// The delay before the first heartbeat. Most jobs are over by then, so their answer is the only write.
 const FIRST_HEARTBEAT: Duration = Duration::from_secs(1);
 /// In bytes, for all of a pod's waiters together. kubelet keeps 12 KiB of a pod's termination messages.
 const ALL_MESSAGES: usize = 16 << 10;
+const SAME_NAME: &str = "an inline volume of the pod has the name of the PV, and kubelet may mount both in one place: \
+                         rename the inline volume";
+
+/// The lock of the PVC, and the permits for a job.
+type Turn = (OwnedMutexGuard<Finished>, [Permit; 5]);
 
 pub struct Task {
     pub node: Arc<Node>,
@@ -168,40 +175,59 @@ impl Task {
     /// kubelet may yet make the directory.
     async fn attempt(&self, is_early: bool) -> api::Result<Option<Answers>> {
         let (asked, node) = (Instant::now(), &self.node);
+        // The PVC's outcomes are kept for as long as some task has this.
         let claim = node.claims.get(self.request.claim.as_deref().unwrap_or(&self.pod), Default::default);
-        let finished = claim.lock_owned().await;
-
         let binding = retry(|| self.read_binding()).await?;
         let is_here = |binding: &Binding| binding.volume.is_plainly_on(&node.settings.node_name);
         if is_early && !binding.as_ref().is_ok_and(is_here) {
             return Ok(None);
         }
         let is_bound = binding.is_ok();
-        // A volume that is out of reach takes no permit, so its refusal does not wait for other work.
-        let volume = match binding.and_then(|binding| Ok((self.locate(&binding)?, binding))) {
-            Ok((location, binding)) => {
-                Ok((node.limits.job(self.namespace(), &location.server).await, location, binding))
-            }
-            Err(_) if is_early => return Ok(None),
-            Err(why) => Err(why),
-        };
+        let volume = binding.and_then(|binding| Ok((self.locate(&binding)?, binding)));
+        if is_early && volume.is_err() {
+            return Ok(None);
+        }
 
-        let Some(Work { pod, waiters, requests }) = retry(|| self.read_work()).await? else { return Ok(None) };
-        let (requests, assignments): (Vec<_>, Vec<_>) = requests.into_iter().unzip();
-        let has_no_job = is_bound && assignments.iter().all(Result::is_err);
-        let answers = match (assignments.first(), volume) {
-            (Some(Err(why)), _) if has_no_job => Err(Answer::refusal(NOT_PREPARED, why)),
-            (_, Err(why)) => Err(Answer::refusal(OUT_OF_REACH, &why)),
-            (_, Ok((permits, location, binding))) => {
-                self.run_in_thread(self.worker(location, binding, asked), assignments, finished, permits).await
-            }
-        };
-        let answers = match answers {
-            Ok(answers) => answers,
-            Err(_) if is_early => return Ok(None),
-            Err(refusal) => vec![refusal; requests.len()],
-        };
-        Ok(Some(Answers { pod, waiters, each: requests.into_iter().zip(answers).collect() }))
+        // A refusal needs no turn, so it never waits for other work. A job that must wait long is dropped and worked out
+        // again afterwards: pods that wait hold next to no memory, and get the rules of the moment.
+        let mut turn = None;
+        loop {
+            let Some(Work { pod, waiters, requests, inline }) = retry(|| self.read_work()).await? else {
+                return Ok(None);
+            };
+            let (requests, assignments): (Vec<_>, Vec<_>) = requests.into_iter().unzip();
+            let has_no_job = is_bound && assignments.iter().all(Result::is_err);
+            let answers = match (assignments.first(), &volume) {
+                (Some(Err(why)), _) if has_no_job => Err(Answer::refusal(NOT_PREPARED, why)),
+                (_, Err(why)) => Err(Answer::refusal(OUT_OF_REACH, why)),
+                (_, Ok((location, binding)))
+                    if location.is_mount_point && inline.contains(&binding.claim.volume_name) =>
+                {
+                    Err(Answer::refusal(OUT_OF_REACH, SAME_NAME))
+                }
+                (_, Ok((location, binding))) => {
+                    if turn.is_none() {
+                        turn = timeout(SHORT_WAIT, self.turn(&claim, location)).await.ok();
+                    }
+                    let Some(turn) = turn.take() else {
+                        drop((requests, assignments, inline));
+                        turn = Some(self.turn(&claim, location).await);
+                        continue;
+                    };
+                    self.run_in_thread(self.worker(location, binding, asked), assignments, turn).await
+                }
+            };
+            let answers = match answers {
+                Ok(answers) => answers,
+                Err(_) if is_early => return Ok(None),
+                Err(refusal) => vec![refusal; requests.len()],
+            };
+            return Ok(Some(Answers { pod, waiters, each: requests.into_iter().zip(answers).collect() }));
+        }
+    }
+
+    async fn turn(&self, claim: &Arc<Mutex<Finished>>, location: &Location) -> Turn {
+        (claim.clone().lock_owned().await, self.node.limits.job(self.namespace(), location).await)
     }
 
     async fn read_binding(&self) -> api::Result<Result<Binding, String>> {
@@ -220,13 +246,13 @@ impl Task {
         reach::locate(reach::mounts(), &self.node.settings.host_root, &pod_directory, (&claim.volume_name, volume))
     }
 
-    fn worker(&self, location: Location, Binding { claim, volume }: Binding, asked: Instant) -> Worker {
+    fn worker(&self, location: &Location, Binding { claim, volume }: &Binding, asked: Instant) -> Worker {
         Worker {
-            location,
+            location: location.clone(),
             group: volume.group,
-            other_volumes: self.node.volumes_inside(&volume),
+            other_volumes: self.node.volumes_inside(volume),
             is_of_its_class: claim.class == volume.storage_class_name,
-            claim_uid: claim.uid,
+            claim_uid: claim.uid.clone(),
             asked,
             monitor: self.monitor.clone(),
         }
@@ -238,8 +264,7 @@ impl Task {
         &self,
         worker: Worker,
         assignments: Vec<Result<Assignment, String>>,
-        mut finished: OwnedMutexGuard<Finished>,
-        permits: [Permit; 4],
+        (mut finished, permits): Turn,
     ) -> Result<Vec<Answer>, Answer> {
         let ((sender, receiver), host_root) = (oneshot::channel(), self.node.settings.host_root.clone());
         // If the thread cannot be started, the sender is dropped with it.
@@ -260,7 +285,7 @@ impl Task {
     /// has a reason to write this annotation.
     async fn write_once(&self, change: &(impl Fn(&mut BTreeMap<String, VolumeStatus>) + Sync)) -> api::Result<()> {
         let (api, uid) = (&self.node.cluster.api, &self.request.pod_uid);
-        let _permits = self.node.limits.calls(self.namespace()).await;
+        let _permit = self.node.limits.write().await;
         let status = api.get_readable(POD, &self.pod, AgentStatus::read).await?;
         let mut status =
             status.filter(|status| status.pod_uid == *uid).ok_or(Error::Stale("the pod is gone".into()))?;

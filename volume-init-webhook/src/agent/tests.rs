@@ -115,18 +115,22 @@ fn a_volume_is_found_where_kubelet_has_mounted_it_or_else_at_its_own_path() {
     for (name, spec, expected) in [
         ("share", json!({"hostPath": {"path": "/opt/a"}}), "/opt/a on 8:1"),
         ("pv", json!({"hostPath": {"path": "/opt//a/"}}), "/opt/a on 8:1"),
-        ("pv", json!({"hostPath": {"path": "/opt/my nas/a"}}), "/opt/my nas/a on nas"),
+        ("pv", json!({"hostPath": {"path": "/opt/my nas/a"}}), "/opt/my nas/a on the network's nas"),
         ("pv", json!({"local": {"path": "/opt/a"}}), "/opt/a on 8:1"),
         (
             "device",
             json!({"local": {"path": "/dev/sdb"}}),
             "/k/pods/1/volumes/kubernetes.io~local-volume/device on 8:2",
         ),
-        ("migrated", json!({"awsElasticBlockStore": {}}), "/k/pods/1/volumes/kubernetes.io~csi/migrated/mount on 8:3"),
-        ("share", nfs.clone(), "/k/pods/1/volumes/kubernetes.io~nfs/share on nas"),
-        ("smb", json!({"csi": {}}), "/k/pods/1/volumes/kubernetes.io~csi/smb/mount on files"),
-        ("neighbours", nfs, "add the component node-agent-kubelet"),
-        ("pv", json!({"local": {"path": "/dev/sdb"}}), "add the component node-agent-kubelet"),
+        (
+            "migrated",
+            json!({"awsElasticBlockStore": {}}),
+            "/k/pods/1/volumes/kubernetes.io~csi/migrated/mount on the network's 8:3",
+        ),
+        ("share", nfs.clone(), "/k/pods/1/volumes/kubernetes.io~nfs/share on the network's nas"),
+        ("smb", json!({"csi": {}}), "/k/pods/1/volumes/kubernetes.io~csi/smb/mount on the network's files"),
+        ("neighbours", nfs, "--kubelet-root"),
+        ("pv", json!({"local": {"path": "/dev/sdb"}}), "--kubelet-root"),
         ("pv", json!({"hostPath": {"path": "/optional"}}), "is not mounted in the node agent"),
         ("pv", json!({"hostPath": {"path": "/"}}), "is not mounted in the node agent"),
     ] {
@@ -137,9 +141,29 @@ fn a_volume_is_found_where_kubelet_has_mounted_it_or_else_at_its_own_path() {
             (name, &volume(&spec)),
         );
         match found {
-            Ok(Location { path, server, .. }) => assert_eq!(format!("{path} on {server}"), expected),
+            Ok(Location { path, server, is_on_network, .. }) => {
+                assert_eq!(
+                    format!("{path} on {}{server}", if is_on_network { "the network's " } else { "" }),
+                    expected
+                );
+            }
             Err(why) => assert!(why.contains(expected), "{spec}: {why}"),
         }
+    }
+}
+
+#[test]
+fn the_component_for_kubelet_is_advised_only_where_it_is_missing_and_would_help() {
+    let nfs = volume(&json!({"nfs": {"server": "nas", "path": "/exports"}}));
+    for (mounted, kubelet_root, expected) in [
+        ("/opt", "/var/lib/kubelet", "add the component node-agent-kubelet"),
+        ("/var/lib/kubelet/pods", "/var/lib/kubelet", "--kubelet-root"),
+        ("/var/lib/kubelet/pods", "/var/lib/k0s/kubelet", "mount the directory pods"),
+    ] {
+        let mount = Mount::parse(&format!("2 1 8:1 / /host{mounted} rw - ext4 /dev/sda1 rw"));
+        let found =
+            reach::locate(mount.into_iter(), Path::new("/host"), &format!("{kubelet_root}/pods/1"), ("pv", &nfs));
+        assert!(found.as_ref().is_err_and(|why| why.contains(expected)), "{mounted}, {kubelet_root}: {found:?}");
     }
 }
 
@@ -188,7 +212,7 @@ fn only_real_directories_are_opened() {
         (inside("missing"), false, "No such file"),
     ] {
         let result =
-            reach::open(Path::new("/dev"), &Location { path: path.clone(), is_mount_point, server: String::new() });
+            reach::open(Path::new("/dev"), &Location { path: path.clone(), is_mount_point, ..Location::default() });
         let said = result.err().unwrap_or_default();
         assert!(said.contains(refusal) && said.is_empty() == refusal.is_empty(), "{path}: {said}");
     }

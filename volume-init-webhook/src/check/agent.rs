@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 
 use common::{
-    check::{self, Findings, Install, Problem, items, text},
+    check::{self, Findings, Install, Problem, Report, items, text},
     cluster::{
-        api,
+        api::{self, Error},
         kind::{DAEMON_SET, POD, VOLUME},
         object::Object,
         query::Query,
@@ -16,22 +16,40 @@ use serde_json::Value;
 
 use super::survey::Survey;
 use crate::{
-    agent::{HOST_ROOT, KUBELET_ROOT, NAME as AGENT, POLICY_KINDS},
+    agent::{
+        HOST_ROOT, NAME as AGENT, policy,
+        reach::{KUBELET_ROOT, MOUNT_IT, kubelet_remedy},
+    },
     model::binding::BoundVolume,
     plan::AgentUse,
 };
 
-async fn daemon_set(install: &Install) -> api::Result<Option<Value>> {
-    Ok(install.parts(DAEMON_SET).await?.into_iter().next())
+/// Adds no line about an agent that is neither installed nor needed: there is nothing that could be seen to work.
+pub async fn check(install: &Install, survey: Result<&Survey, Error>, report: &mut Report) {
+    let daemon_sets = install.parts(DAEMON_SET).await;
+    let daemon_set = daemon_sets.as_ref().map(|all| all.first()).map_err(Error::clone);
+    let present = async { presence(install, survey.clone()?, daemon_set.clone()?.is_some()).await }.await;
+    let daemon_set = daemon_set.transpose();
+    if daemon_set.is_some() || !present.as_ref().is_ok_and(Vec::is_empty) {
+        report.add("every pod that needs a node agent has one", present);
+    }
+    let Some(daemon_set) = daemon_set else { return };
+    let reachable = async { reach(install, survey?, daemon_set.clone()?).await };
+    report.add("the node agent reaches the PVs of those pods", reachable.await);
+    report.add("an admission policy confines the node agent", async { confinement(install, daemon_set?).await }.await);
 }
 
-pub async fn presence(install: &Install, Survey { options, found, .. }: &Survey) -> Findings {
+async fn presence(install: &Install, Survey { options, found, .. }: &Survey, is_installed: bool) -> Findings {
     let mut problems = Vec::new();
-    let is_installed = daemon_set(install).await?.is_some();
     if !is_installed || options.agent.node_agent == AgentUse::Off {
-        let remedy = "Add the component node-agent, or set the chart's volume-init-webhook.nodeAgent.enabled=true. If \
-                      those volumes need no change, take their namespace out of the Initializer.";
-        let problem = |workload| Problem::new(format!("{workload} needs the node agent, which is not in use"), remedy);
+        let switch_on = if is_installed {
+            "Give the webhook --node-agent=fallback"
+        } else {
+            "Add the component node-agent, or set the chart's volume-init-webhook.nodeAgent.enabled=true"
+        };
+        let remedy =
+            format!("{switch_on}. If those volumes need no change, take their namespace out of the Initializer.");
+        let problem = |workload| Problem::new(format!("{workload} needs the node agent, which is not in use"), &remedy);
         problems.extend(found.need_an_agent.values().map(problem));
     }
 
@@ -56,47 +74,27 @@ fn node_if_ready(pod: &Object) -> Option<String> {
     is_ready.then(|| text(&spec["nodeName"]).to_owned())
 }
 
-pub async fn confinement(install: &Install) -> Findings {
-    let mut problems = Vec::new();
-    let Some(daemon_set) = daemon_set(install).await? else { return Ok(problems) };
-    let name = check::setting_of(&daemon_set, "admission-policy")?.unwrap_or(AGENT.into());
-    for kind in POLICY_KINDS {
-        if install.api.get(kind, &name).await?.is_none() {
-            let message = format!("the {} {name} does not exist, so an agent may change any pod's status", kind.name);
-            problems.push(Problem::new(message, "Apply the manifests again."));
-        }
-    }
-    Ok(problems)
+async fn confinement(install: &Install, daemon_set: &Value) -> Findings {
+    let name = check::setting_of(daemon_set, "admission-policy")?.unwrap_or(AGENT.into());
+    Ok(policy::flaw(&install.api, &name).await?.into_iter().map(|flaw| Problem::new(flaw, policy::REMEDY)).collect())
 }
 
-pub async fn reach(install: &Install, Survey { found, .. }: &Survey) -> Findings {
-    let mut problems = Vec::new();
-    let Some(daemon_set) = daemon_set(install).await?.filter(|_| !found.awaited_claims.is_empty()) else {
-        return Ok(problems);
-    };
-    let reach = Reach::of(&daemon_set)?;
+async fn reach(install: &Install, Survey { found, .. }: &Survey, daemon_set: &Value) -> Findings {
+    let (mut problems, reach) = (Vec::new(), Reach::of(daemon_set)?);
     let examine = |object: &Object| {
         let Ok(volume) = BoundVolume::read(object) else { return };
         let claim = volume.claim().unwrap_or_default();
         if found.awaited_claims.contains(&claim) && !reach.includes(&volume) {
-            problems.push(out_of_reach(&format!("the PV {} of the PVC {claim}", object.name()), &volume));
+            let (place, remedy) = match volume.node_path() {
+                Some(path) => (format!("is at {}, which", quote(path)), MOUNT_IT),
+                None => ("is mounted by kubelet, whose directory".into(), kubelet_remedy(&reach.kubelet_pods, false)),
+            };
+            let message = format!("the PV {} of the PVC {claim} {place} is not mounted in the agent", object.name());
+            problems.push(Problem::new(message, format!("To reach it, {remedy}.")));
         }
     };
     Query::all(VOLUME).for_each(&install.api, examine).await?;
     Ok(problems)
-}
-
-fn out_of_reach(title: &str, volume: &BoundVolume) -> Problem {
-    match volume.node_path() {
-        Some(path) => Problem::new(
-            format!("{title} is at {}, which is not mounted in the agent", quote(path)),
-            "Add your platform's component or preset, or mount the directory in the agent: see docs/node-agent.md.",
-        ),
-        None => Problem::new(
-            format!("{title} is mounted by kubelet, whose directory is not mounted in the agent"),
-            "Add the component node-agent-kubelet, or the chart's preset kubelet.",
-        ),
-    }
 }
 
 /// What the agent sees of its node.

@@ -40,11 +40,7 @@ pub fn run(arguments: &Arguments) -> ExitCode {
         report.add("pods with our init container are admitted", admitted.await);
         let pullable = async { pull_secrets(install, survey()?).await };
         report.add("every namespace that needs the pull secret has it", pullable.await);
-        let present = async { agent::presence(install, survey()?).await };
-        report.add("every pod that needs a node agent has one", present.await);
-        let reachable = async { agent::reach(install, survey()?).await };
-        report.add("the node agent reaches the PVs of those pods", reachable.await);
-        report.add("an admission policy confines the node agent", agent::confinement(install).await);
+        agent::check(install, survey(), report).await;
         let remedy = "Once the webhook is being called, delete the pod so that it is created again.";
         report.add("no pod was missed", survey().map(|survey| pods(survey, MISSED, remedy)));
         let remedy = "Mend the cause that the message names, and delete the pod so that it is created again.";

@@ -9,7 +9,7 @@ use common::{
     cluster::object::{Annotations, Object, Unreadable},
     values::{labels::Labels, text},
 };
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, de::IgnoredAny};
 use serde_json::{Value, value::RawValue};
 
 use super::{
@@ -83,6 +83,9 @@ pub struct Volume {
     pub name: String,
     pub persistent_volume_claim: Option<ClaimSource>,
     pub ephemeral: Option<Ephemeral>,
+    /// A source that kubelet never mounts in the place of a PV.
+    #[serde(rename = "emptyDir", alias = "secret", alias = "configMap", alias = "projected", alias = "downwardAPI")]
+    kubelets_own: Option<IgnoredAny>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -275,6 +278,11 @@ impl Spec {
 }
 
 impl Volume {
+    /// Whether it names storage without a PV, as an inline CSI or NFS volume does.
+    pub fn is_inline_storage(&self) -> bool {
+        self.persistent_volume_claim.is_none() && self.ephemeral.is_none() && self.kubelets_own.is_none()
+    }
+
     /// The name of its PVC. Kubernetes names that of an ephemeral volume after the pod and the volume.
     pub fn claim_name(&self, pod: &str) -> String {
         let source = self.persistent_volume_claim.as_ref();

@@ -1,6 +1,6 @@
 use e2e::{
     WEBHOOK,
-    client::{key, name, text},
+    client::{key, text},
     cluster::Cluster,
     objects::{CLAIM, DEPLOYMENT, INITIALIZER, Kind, NODE, POD, With, claim, nfs_volume, object, pod},
     service::Running,
@@ -140,6 +140,8 @@ fn a_missing_agent_a_node_without_one_and_pvs_out_of_its_reach_are_found() {
         return;
     }
     let (cluster, _webhook) = working(&["--node-agent=fallback"]);
+    let (_, printed) = cluster.run_check(WEBHOOK, &[]);
+    assert!(!printed.contains("agent"), "none is installed or needed: {printed}");
     cluster.namespace("strict", &json!({"pod-security.kubernetes.io/enforce": "restricted"}));
     let bind = |name: &str, source: Value| {
         let owner = json!({"claimRef": {"namespace": "strict", "name": name}});
@@ -177,13 +179,15 @@ fn a_missing_agent_a_node_without_one_and_pvs_out_of_its_reach_are_found() {
     set_status(&cluster, &agent, &json!({"conditions": [{"type": "Ready", "status": "True"}]}));
     cluster.check_finds(WEBHOOK, &[]);
 
-    cluster.delete(BINDING, name(&cluster.list(BINDING, "", "")[0]));
-    cluster.check_finds(WEBHOOK, &[("confines", "ValidatingAdmissionPolicyBinding volume-init-agent does not exist")]);
+    cluster.patch(BINDING, "volume-init-agent", &json!({"spec": {"validationActions": ["Audit"]}}));
+    cluster.check_finds(WEBHOOK, &[("confines", "Binding volume-init-agent lacks the action Deny")]);
+    [POLICY, BINDING].into_iter().for_each(|kind| cluster.delete(kind, "volume-init-agent"));
+    cluster.check_finds(WEBHOOK, &[("confines", "ValidatingAdmissionPolicy volume-init-agent is missing")]);
     install(&cluster, "");
     cluster.check_finds(WEBHOOK, &[]);
 
     let rename = "-n volume-init-webhook-system set env daemonset/volume-init-agent PVKIT_ADMISSION_POLICY=other";
     cluster.kubectl(&rename.split(' ').collect::<Vec<_>>(), "").unwrap();
     let found = cluster.check(WEBHOOK, &[]);
-    assert!(found["an admission policy confines the node agent"].contains("other does not exist"), "{found:?}");
+    assert!(found["an admission policy confines the node agent"].contains("other is missing"), "{found:?}");
 }

@@ -1,5 +1,7 @@
 //! No number of pods, and no volume, lets one tenant use up the agent.
 
+use e2e::proxy::Proxy;
+
 use super::*;
 
 /// The agent's 32 MB, less what a release build takes at rest. A debug build starts higher.
@@ -80,4 +82,48 @@ fn as_root_a_server_that_hangs_keeps_few_threads_and_holds_up_no_other() {
     assert!(node.agent.peak_memory() - at_rest < MOST_GROWTH);
     drop(server);
     wait_for_threads(1);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn as_root_network_volumes_that_hang_hold_up_neither_the_nodes_own_disk_nor_a_refusal() {
+    let node = Node::start(json!({"onError": "Fail"}), "1m");
+    let mut servers = Vec::new();
+    for namespace in ["a", "b", "c", "d"] {
+        node.cluster.namespace(namespace, &json!({}));
+        for number in 0..6 {
+            let (key, path) = (format!("{namespace}/hung-{number}"), format!("/volumes/{namespace}-{number}"));
+            servers.push(node.hang(&path, &format!("{namespace}-{number}")));
+            node.bind(&claim(&key, "local-path"), json!({"spec": {"hostPath": {"path": format!("{path}/data")}}}));
+            node.create(pod(&key, &format!("hung-{number}")));
+        }
+    }
+    until("a thread for each permit of the network", || node.threads(), |threads| *threads == 1 + 16);
+    node.volume("a/on-disk", "");
+    node.run(pod("a/on-disk", "on-disk")).unwrap();
+
+    // Its PVC is locked by a thread that hangs, and its namespace has no permit left.
+    let unwanted = node.cluster.dry_run(&pod("a/unwanted", "hung-0")).unwrap()["spec"].take();
+    node.cluster.delete(INITIALIZER, "local-path-ownership");
+    assert_holds(node.run(object(POD, "a/unwanted", unwanted)), "no ownership rule applies");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn as_root_waiters_hear_from_an_agent_whose_reads_all_wait() {
+    let mut node = Node::start(json!({"onError": "Fail"}), "1m");
+    let proxy = Proxy::to(&node.cluster, node.token.raw.clone());
+    node.agent = launch(&node.cluster, &proxy.kubeconfig, &["--api-timeout=10m"]);
+    let pause = proxy.pause_before("GET persistentvolumeclaims");
+    let pods: Vec<_> = (0..110).map(|number| node.create(renamed(app("probe"), number))).collect();
+    pause.reached();
+    pods.iter().for_each(|pod| node.report(pod, json!({"state": {"running": {}}})));
+    let all_say = |state: &str| {
+        let count =
+            || node.cluster.list(POD, "default/", "").iter().filter(|pod| annotation(pod).contains(state)).count();
+        until(state, count, |count| *count == pods.len());
+    };
+    all_say("Working");
+    drop(pause);
+    all_say("Succeeded");
 }

@@ -1,6 +1,6 @@
 //! What the component and its presets install, and what the agent's token may do.
 
-use e2e::{guide::Guide, objects::Kind, process::Sandbox};
+use e2e::{guide::Guide, process::Sandbox};
 
 use super::*;
 
@@ -48,11 +48,25 @@ fn the_agents_token_changes_only_its_annotation_and_only_on_its_own_node() {
     assert_eq!(cluster.get(POD, "default/here"), before);
     patch(&cluster, "there", &json!({"status": {"phase": "Failed"}})).unwrap();
 
-    let binding = Kind::new("admissionregistration.k8s.io/v1", "Binding", "validatingadmissionpolicybindings");
-    cluster.delete(binding, "volume-init-agent");
-    let mut unconfined = cluster.launch(WEBHOOK, &agent.kubeconfig, &["agent", "--node-name=node"]);
-    assert!(!unconfined.wait().success());
-    assert!(unconfined.log().contains("ValidatingAdmissionPolicyBinding volume-init-agent is missing"));
+    // Each change comes on top of the last, and is the one that the agent names.
+    let (policy, binding) = ("validatingadmissionpolicy", "validatingadmissionpolicybinding");
+    let refuses_to_start = |flaw: &str| {
+        let mut unconfined = cluster.launch(WEBHOOK, &agent.kubeconfig, &["agent", "--node-name=node"]);
+        assert!(!unconfined.wait().success());
+        assert!(unconfined.log().contains(flaw), "{}", unconfined.log());
+    };
+    for (kind, spec, flaw) in [
+        (binding, json!({"matchResources": {"objectSelector": {"matchLabels": {"a": "b"}}}}), "is narrowed"),
+        (binding, json!({"validationActions": ["Audit", "Warn"]}), "lacks the action Deny"),
+        (binding, json!({"policyName": "other"}), "binds another policy"),
+        (policy, json!({"failurePolicy": "Ignore"}), "lacks failurePolicy: Fail"),
+    ] {
+        let patch = format!("--patch={}", json!({"spec": spec}));
+        cluster.kubectl(&["patch", kind, "volume-init-agent", "--type=merge", &patch], "").unwrap();
+        refuses_to_start(flaw);
+    }
+    cluster.kubectl(&["delete", binding, "volume-init-agent"], "").unwrap();
+    refuses_to_start("ValidatingAdmissionPolicyBinding volume-init-agent is missing");
 }
 
 #[test]

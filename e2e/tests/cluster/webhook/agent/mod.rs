@@ -3,6 +3,7 @@
 mod answers;
 mod bounds;
 mod install;
+mod reach;
 mod tenants;
 
 use std::{
@@ -71,14 +72,14 @@ impl Node {
         let program = cluster.sandbox.write(&format!("in-mounts/{WEBHOOK}"), program);
         fs::set_permissions(program, fs::Permissions::from_mode(0o755)).unwrap();
         let token = agent_of(&cluster, "node");
-        let node = Self { agent: launch(&cluster, &token), _webhook: webhook, mounts, token, cluster };
+        let node = Self { agent: launch(&cluster, &token.kubeconfig, &[]), _webhook: webhook, mounts, token, cluster };
         node.volume("default/probe", "");
         node.cluster.wait_for_injection(&pod("default/probe", "probe"));
         node
     }
 
     fn restart_agent(&mut self) {
-        self.agent = launch(&self.cluster, &self.token);
+        self.agent = launch(&self.cluster, &self.token.kubeconfig, &[]);
     }
 
     fn set_rule(&self, ownership: Value) {
@@ -164,10 +165,10 @@ impl Node {
     }
 }
 
-fn launch(cluster: &Cluster, token: &Client) -> Running {
+fn launch(cluster: &Cluster, kubeconfig: &Path, flags: &[&str]) -> Running {
     let host_root = format!("--host-root={}/host", cluster.sandbox.folder.display());
     let program = cluster.sandbox.folder.join("in-mounts").join(WEBHOOK);
-    cluster.launch_file(&program, &token.kubeconfig, &["agent", "--node-name=node", &host_root]).ready()
+    cluster.launch_file(&program, kubeconfig, &[&["agent", "--node-name=node", &host_root], flags].concat()).ready()
 }
 
 /// Runs a script under `wrapper`, and returns a process that keeps its namespaces and descriptors.
