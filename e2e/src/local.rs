@@ -28,6 +28,10 @@ pub fn local_volume(node: &str, disk: &str) -> Value {
     object(VOLUME, &name, spec)
 }
 
+pub fn retained(volume: Value) -> Value {
+    volume.with(json!({"spec": {"persistentVolumeReclaimPolicy": "Retain"}}))
+}
+
 /// The PV with the annotation by which a provisioner knows its own.
 pub fn provisioned(volume: &Value, provisioner: &str) -> Value {
     volume.clone().with(json!({"metadata": {"annotations": {"pv.kubernetes.io/provisioned-by": provisioner}}}))

@@ -13,7 +13,13 @@ use common::{
     values::labels::Labels,
 };
 
-use crate::model::{disk::Disk, names::HOSTNAME, record::Record, rule::Rule, volume::Volume};
+use crate::model::{
+    disk::Disk,
+    names::HOSTNAME,
+    record::{self, Record},
+    rule::Rule,
+    volume::{Phase, Volume},
+};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Work {
@@ -60,7 +66,10 @@ pub struct State {
     /// A shared disk is filed under each of its hosts.
     volumes_by_disk: Index,
     volumes_by_host: Index,
+    /// Under the PVC that a PV is bound to, and the one that it is reserved for.
+    volumes_by_claim: Index,
     records_by_disk: Index,
+    records_by_claim: Index,
     nodes_by_host: Index,
     /// The last state of each deleted PV. A PV can be labelled and deleted before it is reconciled, so it is kept
     /// here until its labels are in the record.
@@ -92,6 +101,14 @@ impl State {
         let mut disks: BTreeSet<_> = names.filter_map(|name| Some(&self.records.get(name)?.disk)).collect();
         disks.retain(|other| self.volumes_of(other).next().is_none());
         disks.pop_first().filter(|_| disks.is_empty())
+    }
+
+    /// The PV that a PVC is bound to, unless that is a PV of `disk`.
+    pub fn bound_elsewhere(&self, claim: &str, disk: &Disk) -> Option<&Key> {
+        let mut volumes = self.volumes_by_claim.get(claim).filter_map(|name| self.volumes.get(name));
+        let other =
+            volumes.find(|one| one.claim_when(Phase::Bound) == Some(claim) && one.disk.as_ref() != Some(disk))?;
+        Some(&other.name)
     }
 
     /// The labels of the Node with the PV's host as its hostname label, or else as its name.
@@ -134,6 +151,12 @@ impl State {
     fn volume_changed(&mut self, change: &Change<Volume>) {
         self.volumes_by_disk.update(change, |volume| volume.disk.as_ref().map(Disk::mounts).unwrap_or_default());
         self.volumes_by_host.update(change, |volume| volume.disk.as_ref().map(|disk| disk.first_host().into()));
+        self.volumes_by_claim.update(change, |volume| {
+            Vec::from_iter(volume.claim_when(Phase::Bound).into_iter().chain(volume.reservation()).map(Key::from))
+        });
+        for claim in change.both().filter_map(|volume| volume.claim_when(Phase::Bound)) {
+            self.queue_disks_reserved_for(claim);
+        }
         let version = change.new.as_ref().map(|volume| volume.version);
         if self.pauses.0.get(&change.key).is_some_and(|pause| Some(pause.version) != version) {
             self.pauses.0.remove(&change.key);
@@ -153,8 +176,15 @@ impl State {
         }
     }
 
+    fn queue_disks_reserved_for(&mut self, claim: &str) {
+        let recorded = self.records_by_claim.get(claim).filter_map(|name| Some(self.records.get(name)?.disk.clone()));
+        let annotated = self.volumes_by_claim.get(claim).filter_map(|name| self.volumes.get(name)?.disk.clone());
+        self.work.extend(recorded.chain(annotated).map(Work::Disk));
+    }
+
     fn record_changed(&mut self, change: &Change<Record>) {
         self.records_by_disk.update(change, |record| record.disk.mounts());
+        self.records_by_claim.update(change, |record| record::reserved_for(&record.choices()).map(Key::from));
         self.records_absent += change.difference(|record| record.status.state == "Absent");
         self.work.extend(change.both().map(|record| Work::Disk(record.disk.clone())));
         // A PV with other hosts may be waiting to take this record over.

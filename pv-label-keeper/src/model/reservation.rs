@@ -34,13 +34,13 @@ pub fn check(value: &str) -> Result<(), String> {
 pub struct Claim {
     /// `namespace/name`.
     pub key: Box<str>,
-    /// It has a UID: the PV is being bound, is bound, or is Released. Without one, the PV is only reserved.
-    pub is_taken: bool,
+    /// With a UID, the PV is being bound, is bound, or is Released. Without one, it is only reserved.
+    pub uid: Box<str>,
 }
 
 impl Claim {
     pub fn new(ClaimRef { namespace, name, uid }: &ClaimRef) -> Self {
-        Self { key: format!("{}/{}", text::name(namespace), text::name(name)).into(), is_taken: !uid.is_empty() }
+        Self { key: format!("{}/{}", text::name(namespace), text::name(name)).into(), uid: text::name(uid).into() }
     }
 }
 

@@ -11,6 +11,7 @@ pub struct Spec {
     pub local: Option<LocalVolumeSource>,
     pub storage_class_name: Option<String>,
     pub claim_ref: Option<ClaimRef>,
+    pub persistent_volume_reclaim_policy: Option<String>,
     node_affinity: Option<VolumeNodeAffinity>,
 }
 

@@ -117,6 +117,8 @@ pub struct Volume {
     pub owners: Owners,
     /// It was provisioned for one claim, whose UID is in its path. No later PV will have that path.
     pub is_single_use: bool,
+    /// Its reclaim policy is Retain.
+    pub is_retained: bool,
     pub claim: Option<Claim>,
     pub reserved_for: Option<Annotation>,
     pub has_annotations: bool,
@@ -163,6 +165,7 @@ impl Volume {
             || [BOUND_BY_CONTROLLER, RESERVED_FOR].iter().any(|name| annotations.get(name).is_some());
         Ok(Some(Self {
             is_local: true,
+            is_retained: spec.persistent_volume_reclaim_policy.as_deref() == Some("Retain"),
             disk: spec.hosts().map(|hosts| Disk::new(&hosts, &local.path)),
             is_single_use: annotations.get(PROVISIONED_BY).is_some()
                 && claim_uid.is_some_and(|uid| local.path.contains(uid)),
@@ -199,7 +202,7 @@ impl Volume {
     pub fn blocker_of(&self, wanted: &str) -> Option<&str> {
         let claim = self.claim.as_ref().filter(|claim| *claim.key != *wanted && !self.deleting)?;
         let is_ours = || self.marker().is_some_and(|marker| *marker.claim_ref == *claim.key);
-        (claim.is_taken || !is_ours()).then_some(&claim.key)
+        (self.is_taken() || !is_ours()).then_some(&claim.key)
     }
 
     pub fn has_malformed_reservation(&self) -> bool {
@@ -213,7 +216,12 @@ impl Volume {
 
     /// Whether it is bound or Released, or about to be bound.
     pub fn is_taken(&self) -> bool {
-        self.claim.as_ref().is_some_and(|claim| claim.is_taken)
+        self.claim.as_ref().is_some_and(|claim| !claim.uid.is_empty())
+    }
+
+    /// The PVC in the `claimRef`, if the PV is in this phase.
+    pub fn claim_when(&self, phase: Phase) -> Option<&str> {
+        self.claim.as_ref().filter(|_| self.phase == phase && self.is_taken()).map(|claim| &*claim.key)
     }
 
     pub fn has_malformed_opt_out(&self) -> bool {

@@ -10,11 +10,12 @@ use crate::model::{
     claim::PendingClaim,
     names::OPT_OUT,
     record::{self, Record},
+    volume::Volume,
 };
 
 const EDIT_RECORD: &str = "Correct it with `kubectl edit volumelabelrecord NAME`.";
 
-impl Planner<'_> {
+impl<'a> Planner<'a> {
     pub fn invalid_records(self) -> Vec<Problem> {
         let problem = |record: &Record| {
             let (name, first) = (&record.name, &self.record(&record.disk)?.name);
@@ -35,21 +36,29 @@ impl Planner<'_> {
 
     pub fn blocked_reservations(self) -> Vec<Problem> {
         let blocked = self.state.volumes.iter().filter_map(|(name, volume)| {
-            // A PV that was created while the keeper is down has no annotation yet.
-            let record = volume.disk.as_ref().and_then(|disk| self.record(disk)).filter(|_| !volume.is_opted_out());
-            let choices = record.map(Record::choices).unwrap_or_default();
-            let wanted = volume.reservation().or(record::reserved_for(&choices))?;
-            Some(format!("the PV {name} is reserved for {wanted}, but the PVC {} has it", volume.blocker_of(wanted)?))
+            let wanted = self.reservation_of(volume)?;
+            Some(format!("the PV {name} is reserved for {wanted}, but the PVC {} has it", volume.blocker_of(&wanted)?))
         });
         let remedy = "Save that PVC's data and delete it, so that the disk's next PV is reserved again. Or let it keep \
                       the disk: remove the annotation pvkit.dev/reserved-for from the PV.";
         blocked.map(|message| Problem::new(message, remedy)).collect()
     }
 
+    pub fn claims_bound_elsewhere(self) -> Vec<Problem> {
+        let volumes = self.state.volumes.iter();
+        let present = volumes.filter_map(|(_, volume)| Some((volume.disk.as_ref()?, self.reservation_of(volume)?)));
+        let absent = self.absent_disks().into_iter().filter_map(|next| Some((&next.record.disk, next.reserved_for?)));
+        let elsewhere = present.chain(absent).filter_map(|(disk, claim)| {
+            let (other, path, host) = (self.state.bound_elsewhere(&claim, disk)?, disk.path(), disk.host());
+            Some(format!("the PVC {claim} is bound to the PV {other}, but {path} on {host} is reserved for it"))
+        });
+        let remedy = "Save that PVC's data. Once the reserved PV is Available, create the PVC again, with a size and \
+                      access modes that fit. Or let it stay where it is: remove the reservation.";
+        elsewhere.map(|message| Problem::new(message, remedy)).collect()
+    }
+
     pub fn waiting_for_absent_disks(self, claims: &[PendingClaim]) -> Vec<Problem> {
-        let records = self.state.records.iter().map(|(_, record)| &**record);
-        let absent = records.filter(|record| self.state.volumes_of(&record.disk).next().is_none());
-        let absent: Vec<_> = absent.filter_map(|record| self.next_volume(record)).collect();
+        let absent = self.absent_disks();
         let free: Vec<_> =
             self.state.volumes.iter().map(|(_, volume)| volume).filter(|volume| !volume.is_taken()).collect();
         let waiting = claims.iter().filter_map(|claim| {
@@ -66,6 +75,19 @@ impl Planner<'_> {
         let remedy = "Mount the disk again, and see that the local volume provisioner runs on its node. If the disk \
                       has moved, change spec.node or spec.path in its VolumeLabelRecord.";
         waiting.map(|message| Problem::new(message, remedy)).collect()
+    }
+
+    /// A PV that was created while the keeper is down has no annotation yet, so its record counts too.
+    fn reservation_of(self, volume: &Volume) -> Option<String> {
+        let record = volume.disk.as_ref().and_then(|disk| self.record(disk)).filter(|_| !volume.is_opted_out());
+        let choices = record.map(Record::choices).unwrap_or_default();
+        volume.reservation().or(record::reserved_for(&choices)).map(String::from)
+    }
+
+    fn absent_disks(self) -> Vec<NextVolume<'a>> {
+        let records = self.state.records.iter().map(|(_, record)| &**record);
+        let absent = records.filter(|record| self.state.volumes_of(&record.disk).next().is_none());
+        absent.filter_map(|record| self.next_volume(record)).collect()
     }
 
     /// `None` for a record that gives a PV nothing: a duplicate, or one that opts its disk out.

@@ -100,8 +100,7 @@ impl<'a> Planner<'a> {
         if let Some(former) = present.filter(|_| record.is_none()).and_then(|_| self.former_record(disk)) {
             return update_hosts(former, disk);
         }
-        let records =
-            RecordPlanner { records: &self.state.records, disk, record, present: present.map(Arc::as_ref), now };
+        let records = RecordPlanner { state: self.state, disk, record, present: present.map(Arc::as_ref), now };
 
         // A write to the winner could change the order of the records, so the losers are marked first.
         if let Some(plan) = self.state.records_of(disk).find_map(|other| records.mark_duplicate(other)) {
@@ -119,6 +118,7 @@ impl<'a> Planner<'a> {
         }
         let plan = present
             .and_then(|volume| self.plan_present(volume, &records))
+            .or_else(|| reserve::reserve_again(present?))
             .or_else(|| records.update_status())
             .or_else(|| self.wake(present?));
         let lasting_events = self.lasting_events(disk, records.present, record);

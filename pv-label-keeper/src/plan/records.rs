@@ -1,19 +1,22 @@
 //! Writes to records: a person's change of a PV, and the state of the disk.
 
-use common::cluster::{cache::Cache, kind::Key};
+use common::cluster::kind::Key;
 use serde_json::json;
 
 use super::{Plan, Write, merge::Merge};
-use crate::model::{
-    disk::Disk,
-    names::OPT_OUT,
-    owners::Owner,
-    record::{self, LastRecorded, Record, Status},
-    volume::{Choices, Volume},
+use crate::{
+    model::{
+        disk::Disk,
+        names::OPT_OUT,
+        owners::Owner,
+        record::{self, LastRecorded, Record, Status},
+        volume::{Choices, Volume},
+    },
+    state::State,
 };
 
 pub(super) struct RecordPlanner<'a> {
-    pub records: &'a Cache<Record>,
+    pub state: &'a State,
     pub disk: &'a Disk,
     pub record: Option<&'a Record>,
     pub present: Option<&'a Volume>,
@@ -67,7 +70,7 @@ impl RecordPlanner<'_> {
     /// its name, and the create would fail for ever.
     fn free_name(&self) -> String {
         let mut name = self.disk.record_name();
-        while self.records.get(&name).is_some() {
+        while self.state.records.get(&name).is_some() {
             name.push('x');
         }
         name
@@ -94,13 +97,14 @@ impl RecordPlanner<'_> {
 
     fn status(&self, choices: &Choices) -> Status {
         let before = self.record.map(|record| record.status.clone()).unwrap_or_default();
-        let blocked = self.present.and_then(|volume| {
-            // If the record has no reservation that counts, the PV's annotation stands.
-            let blocker = volume.blocker_of(record::reserved_for(choices).or(volume.reservation())?)?;
-            Some(format!("reserved, but the PVC {blocker} has the disk"))
-        });
+        // If the record has no reservation that counts, the PV's annotation stands.
+        let wanted = record::reserved_for(choices).or(self.present.and_then(Volume::reservation));
+        let blocker = wanted.and_then(|wanted| self.present?.blocker_of(wanted));
+        let blocked = blocker.map(|blocker| format!("reserved, but the PVC {blocker} has the disk"));
+        let other = wanted.and_then(|wanted| self.state.bound_elsewhere(wanted, self.disk));
+        let elsewhere = other.map(|other| format!("reserved, but its PVC is bound to the PV {other}"));
         let invalid = record::first_invalid(choices).map(|cause| format!("{cause}, so it is left out"));
-        let problems: Vec<_> = blocked.into_iter().chain(invalid).collect();
+        let problems: Vec<_> = blocked.into_iter().chain(elsewhere).chain(invalid).collect();
         Status {
             volume: self.present.map(|volume| volume.name.to_string()),
             problem: (!problems.is_empty()).then(|| problems.join("; ")),

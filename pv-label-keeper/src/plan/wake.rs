@@ -14,7 +14,7 @@ impl Planner<'_> {
     pub(super) fn wake(self, volume: &Arc<Volume>) -> Option<Plan> {
         let marker = volume.marker().filter(|marker| marker.wake && *marker.uid == *volume.uid)?;
         // The scheduler skips a PV that Kubernetes has yet to make Available, so a wake before that would be wasted.
-        if volume.deleting || volume.is_taken() || volume.phase == Phase::Pending {
+        if volume.deleting || volume.is_taken() || matches!(volume.phase, Phase::Pending | Phase::Released) {
             return None;
         }
         Some(if self.state.pauses.is_over(volume) {

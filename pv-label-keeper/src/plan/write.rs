@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::model::{
     disk::Disk,
-    names::{MARKER, OPT_OUT, RESERVED_FOR},
+    names::{BOUND_BY_CONTROLLER, MARKER, OPT_OUT, RESERVED_FOR},
     record::{RECORD, Status},
     reservation::RESERVATION,
     volume::{Choices, Keep, Marker, Volume},
@@ -48,6 +48,11 @@ pub enum Write {
     Label {
         volume: Arc<Volume>,
         labelling: Labelling,
+    },
+    /// Takes the UID out of a Released PV's `claimRef`, so that Kubernetes binds the next PVC of that name.
+    ReserveAgain {
+        volume: Arc<Volume>,
+        marker: Marker,
     },
     /// Clears `wake` in the marker, and changes nothing else. See `wake.rs`.
     Wake {
@@ -88,7 +93,9 @@ impl Write {
             }
             Self::SetHosts { record, .. } => (record.clone(), "LabelsNotRecorded"),
             Self::UpdateStatus { record, .. } => (record.clone(), "StatusNotWritten"),
-            Self::Label { volume, .. } | Self::Wake { volume, .. } => (volume.target(), "LabelsNotApplied"),
+            Self::Label { volume, .. } | Self::ReserveAgain { volume, .. } | Self::Wake { volume, .. } => {
+                (volume.target(), "LabelsNotApplied")
+            }
         }
     }
 
@@ -112,6 +119,19 @@ impl Write {
             Self::SetHosts { record, disk } => json!({"metadata": guard(record), "spec": {"node": disk.host()}}),
             Self::Label { volume, labelling } => {
                 [unchanged(volume), labelling.reserving.guard(volume), labelling.operations(volume)].concat().into()
+            }
+            Self::ReserveAgain { volume, marker } => {
+                // With this annotation, Kubernetes would clear the whole `claimRef` if the next PVC bound elsewhere.
+                // A JSON patch can only remove what is there, so it is set first.
+                let by_controller = patch::annotation(BOUND_BY_CONTROLLER);
+                let changes = vec![
+                    same_version(volume),
+                    patch::remove("/spec/claimRef/uid"),
+                    patch::add(&by_controller, ""),
+                    patch::remove(&by_controller),
+                    set_marker(marker),
+                ];
+                [unchanged(volume), changes].concat().into()
             }
             Self::Wake { volume, marker } => [unchanged(volume), vec![set_marker(marker)]].concat().into(),
         }
@@ -154,6 +174,10 @@ fn unchanged(volume: &Volume) -> Vec<Value> {
     tests
 }
 
+fn same_version(volume: &Volume) -> Value {
+    patch::test("/metadata/resourceVersion", volume.version.to_string())
+}
+
 fn set_marker(marker: &Marker) -> Value {
     patch::add(&patch::annotation(MARKER), json!(marker).to_string())
 }
@@ -166,7 +190,7 @@ impl Reserving {
         match (&self.claim_ref, &volume.claim) {
             (ClaimChange::None, _) => Vec::new(),
             (_, None) => vec![patch::test(CLAIM_REF, Value::Null)],
-            (_, Some(_)) => vec![patch::test("/metadata/resourceVersion", volume.version.to_string())],
+            (_, Some(_)) => vec![same_version(volume)],
         }
     }
 

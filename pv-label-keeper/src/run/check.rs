@@ -44,6 +44,7 @@ pub fn check(arguments: &Arguments) -> ExitCode {
         report.add("every VolumeLabelRecord is valid", planner.clone().map(Planner::invalid_records));
         report
             .add("no PVC has a disk that is reserved for another", planner.clone().map(Planner::blocked_reservations));
+        report.add("no PVC has missed its reserved disk", planner.clone().map(Planner::claims_bound_elsewhere));
         let waiting = async { Ok(planner?.waiting_for_absent_disks(&pending_claims(install).await?)) };
         report.add("no PVC waits for an absent disk", waiting.await);
     })

@@ -7,7 +7,7 @@ use common::{
         api::{self, Error},
         cache::Update,
         events::Note,
-        kind::{Key, Target, VOLUME},
+        kind::{CLAIM, Key, Target, VOLUME},
     },
     serve::metrics,
 };
@@ -65,6 +65,10 @@ impl Controller {
         let (api, body) = (&self.cluster.api, write.body());
         let record = match write {
             Write::Label { volume, .. } => return self.patch_volume(volume, &body, notes, "LabelsApplied").await,
+            Write::ReserveAgain { volume, .. } => {
+                self.confirm_release(volume).await?;
+                return self.patch_volume(volume, &body, notes, "DiskReserved").await;
+            }
             Write::Wake { volume, .. } => return self.patch_volume(volume, &body, notes, "SchedulerWoken").await,
             Write::CreateRecord { .. } => api.create(RECORD, &body).await?,
             Write::UpdateRecord { record, .. }
@@ -98,6 +102,18 @@ impl Controller {
             (Ok(None), None) => Ok(()),
             (Ok(Some(live)), Some(cached)) if live.is_unchanged_from(cached) => Ok(()),
             _ => Err(Error::Stale(format!("the watch has yet to bring the latest of {name}"))),
+        }
+    }
+
+    /// Fails if the PVC in the `claimRef` exists. A PV that was just given to a new PVC still reads Released for a
+    /// moment, and without the UID that PVC would lose it.
+    async fn confirm_release(&self, volume: &Volume) -> api::Result<()> {
+        let Some(claim) = &volume.claim else { return Ok(()) };
+        let live = self.cluster.api.get_readable(CLAIM, &claim.key, |object| Ok(object.uid().to_owned())).await?;
+        if live.as_deref() == Some(&claim.uid) {
+            Err(Error::Stale(format!("{} has the PV", claim.key)))
+        } else {
+            Ok(())
         }
     }
 

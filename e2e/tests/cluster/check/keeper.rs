@@ -1,8 +1,9 @@
 use e2e::{
     KEEPER,
-    client::name,
+    client::{name, text},
     local::{RESERVED_FOR, local_class, local_volume},
-    objects::{CLAIM, POD, RECORD, VOLUME, With, claim, object, pod},
+    objects::{CLAIM, POD, RECORD, VOLUME, With, claim, nfs_volume, object, pod},
+    until,
 };
 use serde_json::{Value, json};
 
@@ -49,6 +50,36 @@ fn a_taken_disk_an_absent_disk_and_a_bad_record_are_found() {
     cluster.create(&object(RECORD, "twin", json!({"node": "node01", "path": "/mnt/disks/a"})));
     cluster.create(&object(RECORD, "typo", json!({"node": "node01", "path": "/c", "reservedFor": "data"})));
     cluster.check_finds(KEEPER, &[("Record", "twin is ignored, because"), ("Record", "NAMESPACE/CLAIM")]);
+}
+
+#[test]
+fn a_pvc_that_has_missed_its_reserved_disk_is_found_and_shown_in_the_record() {
+    let (cluster, disk) = (installed(KEEPER), local_volume("node01", "a"));
+    let _keeper = start(&cluster, KEEPER);
+    let record_shows = |problem: &str| {
+        let shows = |records: &Vec<Value>| records.iter().any(|one| text(&one["status"]["problem"]) == problem);
+        until("the record's problem", || cluster.records(&disk), shows);
+    };
+    cluster.provision(&disk);
+    cluster.annotate(VOLUME, name(&disk), RESERVED_FOR, "default/data");
+    cluster.wait_for_reservation(&disk, "default/data");
+
+    // The PVC is too large for its disk, and gets a PV that is not even local.
+    cluster.create(&nfs_volume("large", "local").with(json!({"spec": {"capacity": {"storage": "1Ti"}}})));
+    cluster
+        .bind(&claim("default/data", "local").with(json!({"spec": {"resources": {"requests": {"storage": "1Ti"}}}})));
+    record_shows("reserved, but its PVC is bound to the PV large");
+    let missed = ("missed", "the PVC default/data is bound to the PV large, but /mnt/disks/a on node01 is reserved");
+    cluster.check_finds(KEEPER, &[missed]);
+    cluster.delete(VOLUME, name(&disk));
+    cluster.check_finds(KEEPER, &[missed]);
+
+    cluster.wait_for_reservation(&cluster.provision(&disk), "default/data");
+    cluster.delete(CLAIM, "default/data");
+    record_shows("");
+    cluster.catch_up();
+    assert_eq!(name(&cluster.bind(&claim("default/data", "local"))), name(&disk));
+    cluster.check_finds(KEEPER, &[]);
 }
 
 #[test]

@@ -105,7 +105,7 @@ fn it_finds_an_install_anywhere_writes_nothing_and_says_what_it_may_not_check() 
     let advises_a_namespace = |flags: &[&str]| tenant.check(KEEPER, flags)["it is running"].contains("-n NAMESPACE");
     assert!(advises_a_namespace(&[]) && !advises_a_namespace(&["-n", "storage"]));
     let found = tenant.check(KEEPER, &[]);
-    assert_eq!(found.len(), 8, "{found:#?}");
+    assert_eq!(found.len(), 9, "{found:#?}");
     assert!(
         found.values().all(|result| result.starts_with("not checked: ") && result.contains("forbidden")),
         "{found:#?}"

@@ -159,7 +159,7 @@ pub fn state(cluster: &Cluster) -> Value {
         "claims": all(CLAIM, &|claim| json!([key(claim), claim["status"]["phase"], claim["metadata"]["annotations"]["pvkit.dev/problem"]])),
         "moves": all(MOVE, &|one| json!([one["status"]["phase"], one["status"]["moved"], one["status"]["conditions"][0]["reason"]])),
         "copies": all(COPY, &|copy| json!(name(copy))),
-        "records": all(RECORD, &|record| json!([record["spec"], record["status"]["state"], record["status"]["volume"]])),
+        "records": all(RECORD, &|record| json!([record["spec"], record["status"]["state"], record["status"]["volume"], record["status"]["problem"]])),
         "rules": all(RULE, &|rule| json!([name(rule), rule["status"]["matchedVolumes"]])),
         "certificate": [json!(keys(&secret["data"])), json!(hooks[0]["clientConfig"]["caBundle"] == secret["data"]["ca.crt"])],
     })

@@ -5,6 +5,7 @@ mod manual;
 mod moving;
 mod notices;
 mod owners;
+mod reinstalling;
 mod remembering;
 mod reserving;
 mod restoring;

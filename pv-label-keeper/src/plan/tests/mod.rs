@@ -153,6 +153,52 @@ fn a_reservation_returns_and_only_the_keepers_own_claim_ref_is_changed() {
 }
 
 #[test]
+fn a_retained_pv_is_ready_again_only_for_the_pvc_that_it_is_reserved_for_and_that_released_it() {
+    // The PVC in the claimRef, and whether the next PVC of that name can bind.
+    for (script, claim, is_ready) in [
+        ("new; reserve n/a; bind n/a; release Retain", "n/a", true),
+        ("new; bind n/a; reserve n/a; release Retain", "n/a", true),
+        ("new; bind n/a; release Retain; reserve n/a", "n/a", true),
+        ("new; bind n/a; release Retain; record-for n/a", "n/a", true),
+        ("new; label pvkit.dev/keep-labels=false; reserve n/a; bind n/a; release Retain", "n/a", true),
+        // Its data never passes to another name.
+        ("new; reserve n/a; bind n/a; release Retain; phase Available; reserve", "n/a", true),
+        ("new; reserve n/a; bind n/a; release Retain; phase Available; reserve m/b", "n/a", true),
+        ("new; reserve n/a; bind n/a; release Retain; phase Available; record-for m/b", "n/a", true),
+        ("new; reserve n/a; bind n/a; reserve m/b; release Retain", "n/a", false),
+        ("new; bind m/b; reserve n/a; release Retain", "m/b", false),
+        // The provisioner is about to wipe it, or nobody asks for it.
+        ("new; reserve n/a; bind n/a; release Delete", "n/a", false),
+        ("new; bind n/a; release Retain", "n/a", false),
+        ("new; reserve n/a; bind n/a; !record-for; release Retain", "n/a", false),
+        ("new; reserve n/a; bind n/a; reserve wrong; release Retain", "n/a", false),
+    ] {
+        let mut model = Model::default();
+        model.play(script);
+        assert_eq!((&*model.reservation()[1], !model.is_taken()), (claim, is_ready), "{script}");
+    }
+}
+
+#[test]
+fn a_records_problem_names_the_pv_that_its_pvc_has_instead() {
+    for (script, is_told) in [
+        ("new; reserve n/a; elsewhere n/a", true),
+        ("new; elsewhere n/a; reserve n/a", true),
+        ("new; reserve n/a; delete; elsewhere n/a", true),
+        ("new; label pvkit.dev/keep-labels=false; reserve n/a; elsewhere n/a", true),
+        ("new; reserve n/a; elsewhere m/b", false),
+        ("new; reserve n/a; elsewhere n/a; elsewhere", false),
+        ("new; reserve n/a; elsewhere n/a; reserve", false),
+        ("new; reserve n/a; bind n/a; phase Bound", false),
+    ] {
+        let mut model = Model::default();
+        model.play(script);
+        let expected = if is_told { "reserved, but its PVC is bound to the PV spare" } else { "" };
+        assert_eq!(model.problem(), expected, "{script}");
+    }
+}
+
+#[test]
 fn a_records_problem_shows_a_taken_disk_beside_an_invalid_value() {
     // Whether it tells of the one, and of the other.
     for (script, expected) in [
@@ -182,6 +228,8 @@ fn the_scheduler_is_woken_once_for_each_change_of_a_free_pv() {
         ("record a=1; !new; !write-once; bind n/a", 0),
         ("new; bind n/a; record a=1", 0),
         ("new; reserve n/a; reserve", 2),
+        ("new; bind n/a; reserve n/a; release Retain", 0),
+        ("new; bind n/a; reserve n/a; release Retain; phase Available", 1),
     ] {
         let mut model = Model::default();
         model.play(script);

@@ -42,6 +42,7 @@ pub struct Model {
     deleted: Vec<Value>,
     /// A second PV of the disk, created in the same second.
     twin: Value,
+    other: Value,
     record: Option<Value>,
     rules: Value,
     node: Option<Value>,
@@ -53,8 +54,13 @@ pub struct Model {
 impl Model {
     fn state(&self, filter: &Filter) -> State {
         let mut state = State::default();
-        for volume in self.deleted.iter().chain([&self.twin, &self.volume]).filter(|volume| !volume.is_null()) {
+        for volume in
+            self.deleted.iter().chain([&self.twin, &self.other, &self.volume]).filter(|volume| !volume.is_null())
+        {
             state.see_volume(listed(volume, |object| Volume::trim(object, filter)));
+        }
+        if self.volume.is_null() {
+            state.see_volume(Update::Missing("pv".into()));
         }
         // Every pause is over at once.
         if let Some(volume) = state.volumes.get("pv").cloned() {
@@ -206,9 +212,21 @@ impl Model {
                     twin["metadata"] = json!({"name": "another", "labels": pairs(list)});
                     self.twin = self.stamp(twin);
                 }
+                // A PV of another type is bound to this PVC, or to none.
+                "elsewhere" => {
+                    let claim = list
+                        .split_once('/')
+                        .map(|(namespace, name)| json!({"namespace": namespace, "name": name, "uid": "new"}));
+                    self.other = self.stamp(json!({"metadata": {"name": "spare"}, "spec": {"claimRef": claim}, "status": {"phase": "Bound"}}));
+                }
+                "delete" => self.deleted.push(self.volume.take()),
                 "label" => self.edit_volume(&json!({"metadata": {"labels": pairs(list)}})),
                 "reserve" => self.edit_volume(&json!({"metadata": {"annotations": {RESERVED_FOR: value}}})),
                 "phase" => self.edit_volume(&json!({"status": {"phase": list}})),
+                // The PVC is deleted, under this reclaim policy.
+                "release" => self.edit_volume(
+                    &json!({"spec": {"persistentVolumeReclaimPolicy": list}, "status": {"phase": "Released"}}),
+                ),
                 // Kubernetes binds the PV, or a person writes a claimRef.
                 "bind" | "promise" => {
                     let uid = (verb == "bind").then_some("claim");
@@ -248,6 +266,11 @@ impl Model {
         let claim = &self.volume["spec"]["claimRef"];
         let key = format!("{}/{}", text(&claim["namespace"]), text(&claim["name"]));
         [text(&self.volume["metadata"]["annotations"][RESERVED_FOR]), key.trim_matches('/').into()]
+    }
+
+    /// Whether the `claimRef` names one PVC by its UID, so that no later one can bind.
+    pub fn is_taken(&self) -> bool {
+        self.volume["spec"]["claimRef"]["uid"].is_string()
     }
 
     /// The record's `PROBLEM` column.

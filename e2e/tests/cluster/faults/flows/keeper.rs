@@ -3,8 +3,8 @@
 use e2e::{
     KEEPER,
     client::name,
-    local::{RESERVED_FOR, local_volume},
-    objects::{NODE, RECORD, RULE, VOLUME, With, example, object},
+    local::{RESERVED_FOR, local_volume, retained},
+    objects::{CLAIM, NODE, RECORD, RULE, VOLUME, With, claim, example, object},
 };
 use serde_json::json;
 
@@ -25,6 +25,7 @@ pub const FLOWS: &[Flow] = &[
     Flow { name: "restore", needs_guard: true, play: restore, ..USUAL },
     Flow { name: "rule", watches: &["nodes", "volumelabelrules", "persistentvolumes"], play: rule, ..USUAL },
     Flow { name: "reserve", play: reserve, ..USUAL },
+    Flow { name: "reinstall", watches: &["persistentvolumes"], play: reinstall, ..USUAL },
     Flow { name: "hosts", play: hosts, ..USUAL },
     Flow { name: "backup", play: backup, ..USUAL },
 ];
@@ -97,6 +98,27 @@ fn reserve(run: &Run) {
     wait("a/first");
     run.annotate(VOLUME, name(&disk), RESERVED_FOR, "a/second");
     wait("a/second");
+}
+
+/// The PVC of a reserved Retain disk is deleted, and the next one of its name gets that disk and not the spare.
+fn reinstall(run: &Run) {
+    let disk = retained(local_volume("node01", "a"));
+    let install = || {
+        run.wait_for_reservation(&disk, "a/data");
+        run.wait_for_phase(VOLUME, name(&disk), "Available");
+        run.step();
+        assert_eq!(name(&run.bind(&claim("a/data", "local"))), name(&disk));
+        run.step();
+    };
+    for volume in [&disk, &local_volume("node01", "spare")] {
+        run.provision(volume);
+        run.wait_for_phase(VOLUME, name(volume), "Available");
+    }
+    run.annotate(VOLUME, name(&disk), RESERVED_FOR, "a/data");
+    run.disturb();
+    install();
+    run.replacing(|| run.delete(CLAIM, "a/data"));
+    install();
 }
 
 /// The disk's PV comes back with a second host.

@@ -11,6 +11,7 @@ metadata:
   name: pv-label-keeper
 rules:
 - {apiGroups: [""], resources: [persistentvolumes], verbs: [get, list, watch, patch]}
+- {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get]}
 - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
 - {apiGroups: [""], resources: [events], verbs: [create, patch]}
 - {apiGroups: [pvkit.dev], resources: [volumelabelrecords], verbs: [list, watch, create, patch]}
