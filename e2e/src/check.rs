@@ -35,7 +35,7 @@ impl Client {
     pub fn run_check(&self, service: &str, flags: &[&str]) -> (bool, String) {
         let mut command = Command::new(tools::binary(service));
         let output = command.env_clear().env("KUBECONFIG", &self.kubeconfig).arg("check").args(flags).output().unwrap();
-        assert!(matches!(output.status.code(), Some(0 | 1)), "{output:?}");
+        assert!(matches!(output.status.code(), Some(0 | 1 | 3)), "{output:?}");
         (output.status.success(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
     }
 
@@ -44,7 +44,7 @@ impl Client {
         let (succeeded, printed) = self.run_check(service, &[flags, &["-o", "json"]].concat());
         let report: Value = serde_json::from_str(&printed).expect(&printed);
         let checks = report["checks"].as_array().unwrap();
-        assert_eq!(succeeded, checks.iter().all(|check| check["result"] != "failed"), "{printed}");
+        assert_eq!(succeeded, checks.iter().all(|check| check["result"] == "passed"), "{printed}");
         let line = |problem: &Value| format!("{} => {}", text(&problem["message"]), text(&problem["remedy"]));
         let describe = |check: &Value| match check["problems"].as_array() {
             Some(problems) => problems.iter().map(line).collect::<Vec<_>>().join("\n"),

@@ -5,6 +5,7 @@
 
 mod install;
 mod report;
+mod rights;
 mod running;
 mod versions;
 mod webhook;
@@ -24,7 +25,10 @@ use crate::{
         kind::Kind,
         query::Query,
     },
-    serve::{service, settings},
+    serve::{
+        service,
+        settings::{self, Election},
+    },
 };
 
 #[derive(Args)]
@@ -52,6 +56,8 @@ enum Format {
 /// What the shared checks must know about a service.
 pub struct Service {
     pub name: &'static str,
+    /// The text of its `rbac.yaml`.
+    pub rbac: &'static str,
     /// The name of its Lease, if it elects a leader.
     pub lease: Option<&'static str>,
     /// Its custom resources that have a `Ready` condition.
@@ -61,7 +67,7 @@ pub struct Service {
     pub image_flags: &'static [&'static str],
 }
 
-/// Runs the shared checks and then `own`, prints the report, and fails if a check did.
+/// Runs the shared checks and then `own`, prints the report, and succeeds only if every check has passed.
 pub fn run(arguments: &Arguments, service: &Service, own: impl AsyncFnOnce(&Install, &mut Report)) -> ExitCode {
     service::run_command(async {
         let report = examine(arguments, service, own).await?;
@@ -71,7 +77,7 @@ pub fn run(arguments: &Arguments, service: &Service, own: impl AsyncFnOnce(&Inst
         };
         // `println!` would panic once a reader such as `head` has closed the pipe.
         let _ = writeln!(std::io::stdout(), "{text}");
-        Ok(if report.has_failed() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+        Ok(ExitCode::from(report.exit_status()))
     })
 }
 
@@ -91,7 +97,9 @@ async fn examine(
         }
     };
     report.add("it is running", running::replicas(&install).await);
-    if let Some(lease) = service.lease {
+    report.add("it has its rights", async { install.rights(install.deployment()?, service.rbac).await }.await);
+    let has_no_election = install.settings().is_ok_and(|election: Election| !election.leader_elect);
+    if let Some(lease) = service.lease.filter(|_| !has_no_election) {
         report.add("a replica leads", running::leader(&install, lease).await);
     }
     report.add("CRDs and images are of one version", versions::check(&install, service).await);

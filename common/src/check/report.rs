@@ -66,12 +66,21 @@ impl Report {
         self.checks.push(Check { name: name.into(), outcome });
     }
 
-    pub(super) fn has_failed(&self) -> bool {
-        self.count(|outcome| matches!(outcome, Outcome::Failed { .. })) > 0
+    /// 1 if a check has failed, and otherwise 3 if one could not be made. 2 is for wrong arguments.
+    pub(super) fn exit_status(&self) -> u8 {
+        match self.counts() {
+            [_, 0, 0] => 0,
+            [_, 0, _] => 3,
+            _ => 1,
+        }
     }
 
-    fn count(&self, counts: fn(&Outcome) -> bool) -> usize {
-        self.checks.iter().filter(|check| counts(&check.outcome)).count()
+    /// How many checks have passed, have failed, and were not made.
+    fn counts(&self) -> [usize; 3] {
+        let count = |counts: fn(&Outcome) -> bool| self.checks.iter().filter(|check| counts(&check.outcome)).count();
+        let passed = count(|outcome| matches!(outcome, Outcome::Passed));
+        let failed = count(|outcome| matches!(outcome, Outcome::Failed { .. }));
+        [passed, failed, self.checks.len() - passed - failed]
     }
 }
 
@@ -87,9 +96,7 @@ impl fmt::Display for Report {
                 }
             }
         }
-        let passed = self.count(|outcome| matches!(outcome, Outcome::Passed));
-        let unchecked = self.count(|outcome| matches!(outcome, Outcome::NotChecked { .. }));
-        let failed = self.checks.len() - passed - unchecked;
+        let [passed, failed, unchecked] = self.counts();
         write!(out, "{}: {passed} ok, {failed} failed, {unchecked} not checked", self.service)
     }
 }
@@ -122,12 +129,13 @@ mod tests {
     fn a_long_list_is_cut_and_a_message_stays_on_its_line() {
         let mut report = Report::new("service");
         report.add("first", Ok(Vec::new()));
+        assert_eq!(report.exit_status(), 0);
         report.add("second", Err(Error::Refused("no right".into())));
-        assert!(!report.has_failed());
+        assert_eq!(report.exit_status(), 3);
         let mut problems: Vec<_> = (0..12).map(|_| Problem::new("same", "b")).collect();
         problems.insert(5, Problem::new("one\n\x1b[2Kok", "a"));
         report.add("third", Ok(problems));
-        assert!(report.has_failed());
+        assert_eq!(report.exit_status(), 1);
 
         let text = report.to_string();
         let lines: Vec<_> = text.lines().map(str::trim).collect();

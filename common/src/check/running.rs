@@ -23,6 +23,12 @@ pub(super) async fn replicas(install: &Install) -> Findings {
         let remedy = format!("kubectl -n {namespace} scale deployment {name} --replicas=1");
         return Ok(vec![Problem::new("the Deployment is scaled to 0", remedy)]);
     }
+    if status["observedGeneration"] != deployment["metadata"]["generation"] {
+        return Ok(vec![Problem::new(
+            "Kubernetes has not seen the Deployment's latest change",
+            "Check again in a moment.",
+        )]);
+    }
     // In a stuck rollout the old pods are still ready, so `readyReplicas` alone would pass. The new pod shows only as
     // one more in `status.replicas` or, if the API server refused it, as the condition ReplicaFailure.
     let total = wanted.max(present);
@@ -47,10 +53,7 @@ fn why_unready(pod: &Value) -> Option<String> {
 }
 
 pub(super) async fn leader(install: &Install, name: &str) -> Findings {
-    let Election { leader_elect, leader_elect_lease_duration: duration } = install.settings()?;
-    if !leader_elect {
-        return Ok(Vec::new());
-    }
+    let duration = install.settings::<Election>()?.leader_elect_lease_duration;
     let key = format!("{}/{name}", install.setting("namespace")?.as_ref().unwrap_or(&install.namespace));
     if let Some(renewed) = last_renewal(install, &key).await? {
         if Timestamp::now().duration_since(renewed).unsigned_abs() < duration {

@@ -33,6 +33,7 @@ pub fn run(arguments: &Arguments, lease: &'static str) -> ExitCode {
     // A move that is stalled or refused is not Ready, so the shared checks find it.
     let service = check::Service {
         name: "nfs-provisioner",
+        rbac: include_str!("../../../manifests/base/nfs-provisioner/rbac.yaml"),
         lease: Some(lease),
         kinds_with_ready: &[POLICY, MOVE],
         other_kinds: &[COPY],

@@ -77,6 +77,16 @@ impl<'a> Planner<'a> {
         waiting.map(|message| Problem::new(message, remedy)).collect()
     }
 
+    /// What the keeper would write now. A keeper that works leaves nothing, whatever else may be wrong with it.
+    pub fn unwritten_changes(self) -> Vec<Problem> {
+        let volumes = self.state.volumes.iter().filter_map(|(name, volume)| Some((name, volume.disk.as_ref()?)));
+        let behind = volumes.filter(|(_, disk)| self.plan(disk, "").write.is_some());
+        let remedy = "Check again in a moment. If it lasts, read `kubectl describe pv NAME` and the keeper's log.";
+        behind
+            .map(|(name, _)| Problem::new(format!("the keeper has yet to update the PV {name} or its record"), remedy))
+            .collect()
+    }
+
     /// A PV that was created while the keeper is down has no annotation yet, so its record counts too.
     fn reservation_of(self, volume: &Volume) -> Option<String> {
         let record = volume.disk.as_ref().and_then(|disk| self.record(disk)).filter(|_| !volume.is_opted_out());

@@ -6,7 +6,7 @@ use common::{
     admission::{Admission, CONFIGURATION},
     check::{self, Arguments, Findings, Install, Problem},
     cluster::{
-        api::{self, DryRun, Error},
+        api::{self, DryRun},
         kind::{CLAIM, VOLUME},
         query::Query,
         sources,
@@ -19,6 +19,7 @@ use crate::{
         claim::PendingClaim,
         filter::Filter,
         names::{HOSTNAME, NAME, RESERVED_FOR},
+        node::NODE,
         record::RECORD,
         rule::RULE,
     },
@@ -28,6 +29,7 @@ use crate::{
 
 const SERVICE: check::Service = check::Service {
     name: NAME,
+    rbac: include_str!("../../../manifests/base/pv-label-keeper/rbac.yaml"),
     lease: Some(NAME),
     kinds_with_ready: &[RULE],
     other_kinds: &[RECORD],
@@ -36,26 +38,33 @@ const SERVICE: check::Service = check::Service {
 
 pub fn check(arguments: &Arguments) -> ExitCode {
     check::run(arguments, &SERVICE, async |install, report| {
-        report.add("the API server reaches and trusts the webhook", webhook(install).await);
-        // No check depends on the installed filter, and the caller may be unable to read it from the Deployment.
-        let (filter, mut state) = (Filter::default(), State::default());
-        let loaded = sources::load(&install.api, &super::sources(filter.clone()), &[RECORD, VOLUME], &mut state).await;
-        let planner = loaded.map(|()| Planner { state: &state, filter: &filter });
+        if install.settings().is_ok_and(|admission: Admission| !admission.is_requested()) {
+            report.add("the webhook is switched off, and is not called", switched_off(install).await);
+        } else {
+            report.add("the API server reaches and trusts the webhook", webhook(install).await);
+        }
+        // Only the last check depends on the installed filter, which the caller may be unable to read.
+        let installed = install.settings::<Filter>();
+        let (filter, mut state) = (installed.clone().unwrap_or_default(), State::default());
+        let sources = super::sources(filter.clone());
+        let loaded = sources::load(&install.api, &sources, &[RECORD, VOLUME], &mut state).await;
+        let planner = loaded.clone().map(|()| Planner { state: &state, filter: &filter });
         report.add("every VolumeLabelRecord is valid", planner.clone().map(Planner::invalid_records));
         report
             .add("no PVC has a disk that is reserved for another", planner.clone().map(Planner::blocked_reservations));
         report.add("no PVC has missed its reserved disk", planner.clone().map(Planner::claims_bound_elsewhere));
         let waiting = async { Ok(planner?.waiting_for_absent_disks(&pending_claims(install).await?)) };
         report.add("no PVC waits for an absent disk", waiting.await);
+
+        let loaded = installed.and(loaded).and(sources::load(&install.api, &sources, &[RULE, NODE], &mut state).await);
+        let planner = loaded.map(|()| Planner { state: &state, filter: &filter });
+        report.add("every local PV and its record are up to date", planner.map(Planner::unwritten_changes));
     })
 }
 
 /// Creates a PV with `pvkit.dev/reserved-for` as a dry run. The webhook gives such a PV a `claimRef` whatever the
 /// settings and rules are, so a reply without one shows that it was not called.
 async fn webhook(install: &Install) -> Findings {
-    if install.settings().is_ok_and(|admission: Admission| !admission.is_requested()) {
-        return switched_off(install).await;
-    }
     let host = json!({"key": HOSTNAME, "operator": "In", "values": ["pvkit-check"]});
     let probe = json!({
         "metadata": {"generateName": "pvkit-check-", "annotations": {RESERVED_FOR: "pvkit/check"}},
@@ -72,7 +81,7 @@ async fn webhook(install: &Install) -> Findings {
 async fn switched_off(install: &Install) -> Findings {
     let name = install.setting("webhook-configuration")?.unwrap_or(NAME.into());
     if install.api.get(CONFIGURATION, &name).await?.is_none() {
-        return Err(Error::Refused("it is switched off, so a waiting PVC can take a reserved disk".into()));
+        return Ok(Vec::new());
     }
     let message = format!("the keeper has no admission port, but the MutatingWebhookConfiguration {name} exists");
     let remedy = format!(

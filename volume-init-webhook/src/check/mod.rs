@@ -25,6 +25,7 @@ use crate::{
 
 const SERVICE: check::Service = check::Service {
     name: crate::NAME,
+    rbac: include_str!("../../../manifests/base/volume-init-webhook/rbac.yaml"),
     lease: None,
     kinds_with_ready: &[INITIALIZER],
     other_kinds: &[],

@@ -26,7 +26,7 @@ fn a_missing_or_open_policy_and_pvcs_without_a_grant_are_found() {
     cluster.bound("default/data");
     cluster.check_finds(NFS, &[]);
     let printed = cluster.script("check").unwrap();
-    assert!(printed.ends_with("nfs-provisioner: 10 ok, 0 failed, 0 not checked\n"), "{printed}");
+    assert!(printed.ends_with("nfs-provisioner: 11 ok, 0 failed, 0 not checked\n"), "{printed}");
 
     cluster.grant_any_export();
     cluster.delete(POLICY, e2e::client::name(&policy));

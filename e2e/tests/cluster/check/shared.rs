@@ -1,9 +1,11 @@
 //! The checks that all services share, on the one that has both a Lease and a webhook.
 
 use e2e::{
-    KEEPER,
+    KEEPER, SERVICES,
+    client::name,
     cluster::{Cluster, certificate},
-    objects::{CONFIGURATION, DEPLOYMENT, RECORD, RULE, example, export_move, object},
+    local::local_volume,
+    objects::{CONFIGURATION, DEPLOYMENT, RECORD, RULE, VOLUME, example, export_move, object},
     proxy::Proxy,
     until,
 };
@@ -35,8 +37,14 @@ fn a_service_that_is_down_untrusted_or_not_ready_is_found() {
     // Killed, it leaves its name in the Lease.
     drop(keeper);
     cluster.patch(RULE, "broken", &json!({"spec": {"pathGlob": "/other"}}));
-    let down =
-        [("leads", "nobody renews"), ("webhook", "without the webhook"), ("Rule", "has not seen its latest change")];
+    let disk = cluster.provision(&local_volume("node01", "a"));
+    cluster.label(VOLUME, name(&disk), &json!({"use": "db"}));
+    let down = [
+        ("up to date", "has yet to update the PV local-pv-"),
+        ("leads", "nobody renews"),
+        ("webhook", "without the webhook"),
+        ("Rule", "has not seen its latest change"),
+    ];
     cluster.check_finds(KEEPER, &down);
 
     let ([authority, leaf, key], [stranger, ..]) =
@@ -98,14 +106,15 @@ fn it_finds_an_install_anywhere_writes_nothing_and_says_what_it_may_not_check() 
     cluster.make_ready(KEEPER);
     let flags = ["--leader-elect", "--namespace=storage"];
     let _keeper = cluster.launch(KEEPER, &cluster.account("storage", KEEPER).kubeconfig, &flags).ready();
-    let switched_off = ("webhook", "not checked: it is switched off");
-    cluster.check_finds(KEEPER, &[switched_off]);
+    cluster.check_finds(KEEPER, &[]);
+    assert!(cluster.run_check(KEEPER, &[]).1.contains("ok          the webhook is switched off"));
 
     let tenant = cluster.tenant("team");
     let advises_a_namespace = |flags: &[&str]| tenant.check(KEEPER, flags)["it is running"].contains("-n NAMESPACE");
     assert!(advises_a_namespace(&[]) && !advises_a_namespace(&["-n", "storage"]));
     let found = tenant.check(KEEPER, &[]);
-    assert_eq!(found.len(), 9, "{found:#?}");
+    assert_eq!(found.len(), 11, "{found:#?}");
+    assert!(!tenant.run_check(KEEPER, &[]).0);
     assert!(
         found.values().all(|result| result.starts_with("not checked: ") && result.contains("forbidden")),
         "{found:#?}"
@@ -113,23 +122,52 @@ fn it_finds_an_install_anywhere_writes_nothing_and_says_what_it_may_not_check() 
 
     cluster.install(OVERLAY);
     cluster.check_finds(KEEPER, &[("running", "more than once: in pv-label-keeper-system, storage")]);
-    assert_eq!(cluster.check(KEEPER, &["-n", "storage"]).len(), 1);
+    // The second install has taken over the ClusterRoleBinding.
+    assert!(cluster.check(KEEPER, &["-n", "storage"])["it has its rights"].contains("storage/pv-label-keeper may not"));
     let proxy = Proxy::to(&cluster, cluster.raw.clone());
     let through_proxy = ["--kubeconfig", proxy.kubeconfig.to_str().unwrap(), "-n", "pv-label-keeper-system"];
     cluster.check(KEEPER, &through_proxy);
-    assert_eq!(proxy.log().writes, ["POST persistentvolumes (dry run)"]);
+    let mut writes = proxy.log().writes.clone();
+    writes.dedup();
+    assert_eq!(writes, ["POST subjectaccessreviews (dry run)", "POST persistentvolumes (dry run)"]);
+}
+
+#[test]
+fn each_service_that_has_lost_a_right_is_found() {
+    let cluster = Cluster::with("all", &[]);
+    let finds = |service, words: &str| {
+        let found = || cluster.check(service, &[]).remove("it has its rights").unwrap_or_default();
+        until(words, found, |found| found.contains(words) && found.is_empty() == words.is_empty());
+    };
+    for service in SERVICES {
+        finds(service, "");
+        kubectl(&cluster, &format!("delete clusterrolebinding {service}"));
+        finds(service, &format!("{service}-system/{service} may not create events => Apply the manifests again."));
+    }
+    cluster.install("manifests/overlays/all");
+    for service in SERVICES {
+        finds(service, "");
+    }
+
+    kubectl(
+        &cluster,
+        r#"patch clusterrole pv-label-keeper --type=json -p [{"op":"remove","path":"/rules/0/verbs/3"}]"#,
+    );
+    finds(KEEPER, "may not patch persistentvolumes");
+    kubectl(&cluster, "-n pv-label-keeper-system delete serviceaccount pv-label-keeper");
+    finds(KEEPER, "does not exist");
 }
 
 #[test]
 fn a_webhook_configuration_that_outlives_its_port_is_found() {
     let cluster = installed(KEEPER);
-    let webhook = || cluster.check(KEEPER, &[]).remove("the API server reaches and trusts the webhook").unwrap();
+    let webhook = || cluster.check(KEEPER, &[]).remove("the webhook is switched off, and is not called");
     kubectl(&cluster, "-n pv-label-keeper-system set env deployment/pv-label-keeper PVKIT_PORT-");
-    let found = webhook();
+    let found = webhook().unwrap();
     assert!(found.starts_with("the keeper has no admission port"), "{found}");
 
     kubectl(&cluster, found.rsplit_once("kubectl ").unwrap().1);
-    assert!(webhook().starts_with("not checked: it is switched off"));
+    assert_eq!(webhook(), None);
 }
 
 #[test]
