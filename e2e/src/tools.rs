@@ -15,7 +15,7 @@ use serde_json::Value;
 const PINNED: &str = "1.34.3";
 const PROGRAMS: [&str; 6] =
     ["etcd", "etcdctl", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"];
-const PACKAGES: [&str; 3] = ["postgresql=17", "kubernetes-helm=4", "kubernetes-helm=3"];
+const PACKAGES: [&str; 4] = ["postgresql=17", "openssh=10", "kubernetes-helm=4", "kubernetes-helm=3"];
 
 pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()

@@ -5,7 +5,7 @@ use e2e::{
     client::text,
     cluster::Cluster,
     guide::Guide,
-    objects::{Kind, POD, With, claim, class, nfs_claim, object, pod},
+    objects::{INITIALIZER, Kind, POD, With, claim, class, nfs_claim, object, pod},
     tools, until,
 };
 use serde_json::{Value, json};
@@ -89,11 +89,9 @@ fn a_cluster_with_data_is_adopted_and_a_volume_is_restored() {
     guide.follow(&cluster);
     cluster.wait(POD, "default/db-0", "be gone", Value::is_null);
     guide.follow(&cluster);
-    assert_eq!(start_database(&cluster, "--exclusive"), guide.follow(&cluster));
+    assert_eq!(start_database(&cluster, "--fs-group=1001"), guide.follow(&cluster));
     guide.follow(&cluster);
-    cluster.wait(STATEFUL_SET, "default/db", "be seen", |set| {
-        set["status"]["observedGeneration"] == set["metadata"]["generation"]
-    });
+    would_get("--uid=1001");
     guide.follow(&cluster);
     start_database(&cluster, "--uid=1001");
     guide.finish();
@@ -113,4 +111,28 @@ fn the_yaml_in_the_readme_and_on_the_webhooks_page_does_what_they_say() {
         until("the rule to go", || cluster.dry_run(&probe).unwrap(), |pod| pod["spec"]["initContainers"].is_null());
     }
     assert_eq!(cluster.bound("default/data")["spec"]["nfs"]["path"], "/exports/default/data");
+}
+
+#[test]
+fn the_rules_on_the_ownership_page_reach_their_pods_and_a_dry_run_shows_in_the_list() {
+    let cluster = Cluster::with(WEBHOOK, &[]);
+    let _webhook = cluster.run(WEBHOOK, &[]);
+    cluster.apply_examples(&std::fs::read_to_string(tools::repository().join("docs/ownership.md")).unwrap());
+    cluster.namespace("media", &json!({}));
+    cluster.create(&class("nfs-static", "pvkit.dev/nfs-provisioner"));
+    cluster.create(&claim("default/share", "nfs-static"));
+    cluster.create(&claim("media/library", ""));
+    cluster.wait_for_injection(&pod("default/app", "share"));
+    let with_puid = pod("media/app", "library").with(json!({"spec": {"securityContext": null}}));
+    let arguments = cluster.wait_for_injection(&with_puid)["spec"]["initContainers"][0]["args"].to_string();
+    assert!(arguments.contains(r#""--uid=1000","--gid=1000""#), "{arguments}");
+
+    let rules =
+        json!([{"pvcMatcherName": "nfs", "ownership": {}}, {"pvcMatcherName": "nfs", "ownership": {"dryRun": true}}]);
+    cluster.patch(INITIALIZER, "nfs", &json!({"spec": {"pvcInitializers": rules}}));
+    let list = cluster.kubectl(&["get", "initializers"], "").unwrap();
+    let column = list.find("DRY RUN").unwrap();
+    let shown: Vec<_> =
+        list.lines().skip(1).map(|line| line.get(column..).unwrap_or_default().starts_with("true")).collect();
+    assert_eq!(shown, [false, true], "{list}");
 }

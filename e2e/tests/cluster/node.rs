@@ -213,9 +213,30 @@ fn fs_group_works_on_a_host_path_claim_only_with_the_webhook() {
     assert_eq!(run(seeded, "stat -c %u /data /data/WELCOME; cat /data/WELCOME").1, "1001\n1001\nhello");
 }
 
+/// k3s's local-path makes `local` PVs. kubelet applies `fsGroup` to those before any init container runs.
 #[test]
 #[ignore = "needs a node: `just e2e-node`"]
-fn the_fixer_crosses_no_mount_and_leaves_set_id_bits_cleared() {
+fn postgresql_starts_on_a_new_local_pv_as_k3s_makes_them() {
+    install_webhook();
+    for database in [pod("default/k3s", "k3s"), with_agent::confined("k3s")] {
+        let namespace = text(&database["metadata"]["namespace"]);
+        let path = format!("/var/lib/disks/k3s-{namespace}");
+        folder(&path);
+        fs::set_permissions(&path, fs::Permissions::from_mode(0o777)).unwrap();
+        let affinity = local_volume("node", "k3s")["spec"]["nodeAffinity"].take();
+        bind(
+            &claim(&format!("{namespace}/k3s"), "local-path"),
+            json!({"local": {"path": path}, "nodeAffinity": affinity}),
+        );
+        let (done, output) = run(postgresql(database), POSTGRESQL);
+        let said = message(&done["status"]["initContainerStatuses"][0]);
+        assert!(output.contains("42") && said.starts_with("\".\" was 0:999 2777, is 999:999 2777"), "{said}: {output}");
+    }
+}
+
+#[test]
+#[ignore = "needs a node: `just e2e-node`"]
+fn the_fixer_crosses_no_mount_and_leaves_set_id_programs() {
     install_webhook();
     let path = host_path_claim(&claim("default/deep", "deep"));
     let outside = "/var/lib/volumes/outside";
@@ -225,13 +246,13 @@ fn the_fixer_crosses_no_mount_and_leaves_set_id_bits_cleared() {
     fs::write(format!("{outside}/file"), "").unwrap();
     fs::write(format!("{path}/program"), "").unwrap();
     chown(format!("{path}/program"), Some(5), None).unwrap();
-    fs::set_permissions(format!("{path}/program"), fs::Permissions::from_mode(0o4700)).unwrap();
+    fs::set_permissions(format!("{path}/program"), fs::Permissions::from_mode(0o4755)).unwrap();
     tools::output(Command::new("mount").args(["--bind", outside, &format!("{path}/mounted")]), "").unwrap();
     strict_rule("deep", json!({"recursive": "Always"}));
     cluster().wait_for_injection(&pod("default/deep", "deep"));
 
     let script = "cd /data; stat -c '%n %u:%g %a' program .snapshot mounted";
-    assert_eq!(run(pod("default/deep", "deep"), script).1, "program 5:1001 760\n.snapshot 0:0 755\nmounted 0:0 755");
+    assert_eq!(run(pod("default/deep", "deep"), script).1, "program 5:0 4755\n.snapshot 0:0 755\nmounted 0:0 755");
     assert_eq!(fs::metadata(format!("{outside}/file")).unwrap().gid(), 0);
 }
 
@@ -266,7 +287,31 @@ fn a_tenants_claim_mounts_a_real_export_whose_files_outlive_it() {
     ask("default/nfs-squashed", "/root_squash/squashed", ("reclaim-policy", "Delete"));
     let (done, _) = run(on_nfs_node(pod("default/squashed", "nfs-squashed")), "true");
     let message = message(&done["status"]["initContainerStatuses"][0]);
-    assert!(message.contains("root squash") && message.contains("no_root_squash"), "{message}");
+    assert!(message.starts_with("cannot change the owner") && message.contains("root squash"), "{message}");
+
+    // Three volumes on which a pod can work: the one above once the advice is followed, one whose server takes every
+    // user for one, and one that a mode opens.
+    let mut advice = Command::new("sh");
+    advice.args(["-ec", message.split('`').nth(1).unwrap()]).current_dir("/var/lib/exports/root_squash/squashed");
+    tools::output(&mut advice, "").unwrap();
+    strict_rule("nfs-mapped", json!({}));
+    strict_rule("nfs-opened", json!({"directoryMode": "0777"}));
+    let mut working = on_nfs_node(pod("default/squashed-again", "nfs-squashed"));
+    for (name, path) in [("nfs-mapped", "/all_squash/mapped"), ("nfs-opened", "/root_squash/opened")] {
+        folder(&format!("/var/lib/exports{path}"));
+        chown(format!("/var/lib/exports{path}"), Some(65534), Some(65534)).unwrap();
+        ask(&format!("default/{name}"), path, ("reclaim-policy", "Delete"));
+        let volume = json!({"name": name, "persistentVolumeClaim": {"claimName": name}});
+        working["spec"]["volumes"].as_array_mut().unwrap().push(volume);
+        let mount = json!({"name": name, "mountPath": format!("/{name}")});
+        working["spec"]["containers"][0]["volumeMounts"].as_array_mut().unwrap().push(mount);
+    }
+    let (done, output) = run(working, "touch /data/a /nfs-mapped/a /nfs-opened/a && echo wrote");
+    let said = [0, 1, 2].map(|index| self::message(&done["status"]["initContainerStatuses"][index]));
+    assert_eq!(output, "wrote", "{said:?}");
+    let starts =
+        ["\".\" stays 1001:1001 2775", "cannot tell whether", "\".\" was 65534:65534 0755, is 65534:65534 0777"];
+    assert!(said.iter().zip(starts).all(|(said, start)| said.starts_with(start)), "{said:?}");
 }
 
 #[test]

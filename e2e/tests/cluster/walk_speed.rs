@@ -9,12 +9,14 @@ use e2e::{
 };
 use serde_json::json;
 
-use crate::node::{bind, folder, install_webhook, run};
+use crate::node::{bind, folder, install_webhook, run, strict_rule};
 
 #[test]
 #[ignore = "needs a node: `just bench-walk`"]
 fn kubelet_and_the_fixer_on_restored_data() {
     install_webhook();
+    // The PV is written by hand, so the rule must say that it is one workload's.
+    strict_rule("fixer", json!({"recursive": "Always"}));
     let on_node =
         json!([{"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "NotIn", "values": ["vm"]}]}]);
     let mut table =

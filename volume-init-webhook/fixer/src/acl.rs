@@ -2,9 +2,9 @@
 //!
 //! On a file that has one, the mode's group bits are only a mask. What the file's group may do is in the ACL.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ffi::CStr};
 
-pub const ATTRIBUTE: &str = "system.posix_acl_access";
+pub const ATTRIBUTE: &CStr = c"system.posix_acl_access";
 
 const VERSION: [u8; 4] = 2_u32.to_le_bytes();
 const OWNER: u16 = 1;

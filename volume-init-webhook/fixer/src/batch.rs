@@ -16,15 +16,15 @@ pub struct Batch {
 }
 
 impl Batch {
-    /// Reads on in `directory`, and keeps what `is_wanted` by name and inode.
+    /// Reads on in `directory`, and keeps the names that are `is_wanted`.
     /// Also returns the position after this batch, or `None` at the directory's end.
-    pub fn read(directory: &OwnedFd, is_wanted: impl Fn(&CStr, u64) -> bool) -> io::Result<(Self, Option<u64>)> {
+    pub fn read(directory: &OwnedFd, is_wanted: impl Fn(&CStr) -> bool) -> io::Result<(Self, Option<u64>)> {
         let mut buffer = [MaybeUninit::uninit(); SIZE];
         let mut entries = RawDir::new(directory, &mut buffer);
         let (mut batch, mut position) = (Self::default(), None);
         while let Some(entry) = entries.next().transpose()? {
             let name = entry.file_name();
-            if name != c"." && name != c".." && is_wanted(name, entry.ino()) {
+            if name != c"." && name != c".." && is_wanted(name) {
                 batch.left.push((entry.ino(), batch.names.len()));
                 batch.names.extend_from_slice(name.to_bytes_with_nul());
             }

@@ -1,43 +1,29 @@
-//! The system calls that take one entry from the rights it has to those it should have.
+//! Takes one entry from the rights it has to those it should have, and judges a refusal.
 
 use std::{ffi::CStr, os::fd::OwnedFd};
 
 use rustix::{
-    fs::{self, AtFlags, Gid, Mode, Uid, XattrFlags},
+    fs::{self, Access, AtFlags, Gid, Uid},
     io::{self, Errno},
 };
 
 use crate::{
-    acl,
-    entry::{self, Entry},
-    outcome::Step,
+    choice::{Policy, Role},
+    context::{self, Context},
+    entry::Entry,
+    outcome::{Failure, Step, Why},
+    pinned::Pinned,
     rights::{Rights, SET_GID},
 };
 
 pub struct Change<'a> {
     pub directory: &'a OwnedFd,
     pub name: &'a CStr,
-    pub entry: Entry,
+    /// `None` if at most the owner and group change. `chown` can go by name without following a symlink.
+    pub pinned: Option<Pinned>,
+    pub role: Role,
     pub now: Rights,
     pub wanted: Rights,
-    /// The job names the mode, which then holds whichever group the entry has.
-    pub is_exact: bool,
-}
-
-#[derive(Default)]
-pub struct Made {
-    pub has_set_owner: bool,
-    pub has_set_mode: bool,
-    /// Nothing was tried, because the entry has a second name.
-    pub is_hard_linked: bool,
-    pub failure: Option<(Step, Errno)>,
-}
-
-impl Made {
-    fn note(&mut self, step: Step, result: io::Result<()>) -> bool {
-        self.failure = self.failure.or(result.err().map(|errno| (step, errno)));
-        result.is_ok()
-    }
 }
 
 impl Change<'_> {
@@ -45,70 +31,109 @@ impl Change<'_> {
         self.wanted != self.now
     }
 
-    fn changes_owner(&self) -> bool {
-        (self.wanted.uid, self.wanted.gid) != (self.now.uid, self.now.gid)
+    /// Makes the change unless this is a dry run, and notes how that went. Returns the entry's rights afterwards.
+    pub fn apply(&mut self, context: &Context, policy: &Policy) -> Rights {
+        // On the node the volume is no mount of its own, so a hard link may be a file of the node or of another pod.
+        let is_hard_linked = self.pinned.as_ref().is_some_and(|pinned| pinned.entry.is_hard_linked);
+        let after = if !self.is_needed() {
+            self.now.clone()
+        } else if is_hard_linked && context.job.on_node.is_some() {
+            context.leave(self.directory, self.name, Why::HardLink);
+            self.now.clone()
+        } else if context.job.dry_run {
+            self.wanted.clone()
+        } else {
+            self.make(context, policy)
+        };
+        if after != self.now || self.role.is_new {
+            context.note_change(self.directory, self.name, &self.now, &after);
+        }
+        after
     }
 
-    fn changes_mode(&self) -> bool {
-        (self.wanted.mode, &self.wanted.acl) != (self.now.mode, &self.now.acl)
-    }
-
-    pub fn make(&self, on_node: bool) -> Made {
-        let mut made = Made::default();
-        if !self.changes_mode() && !on_node {
-            made.has_set_owner = made.note(Step::Chown, self.chown(self.directory, self.name));
-            return made;
+    fn make(&mut self, context: &Context, policy: &Policy) -> Rights {
+        let is_exact = policy.exact_mode(self.role).is_some();
+        let mut result = self.call(is_exact);
+        // Some file systems show that they have no ACLs only when one is set. Nothing has changed yet.
+        if let Err((Step::KeepGroup, _)) = result {
+            self.wanted = Policy { has_acls: false, ..*policy }.choose(&self.now, self.role);
+            result = self.call(is_exact);
         }
-        // The rest goes through a descriptor. chmod by name would follow a symlink that was swapped in meanwhile. And
-        // on the node, where the volume is no mount of its own, a hard link may be a file of the node or of another pod.
-        match entry::pin(self.directory, self.name) {
-            Ok((_, entry)) if on_node && entry.is_hard_linked => made.is_hard_linked = true,
-            Ok((pinned, entry)) if entry.is_same_as(&self.entry) => self.make_pinned(&pinned, &mut made),
-            Ok(_) => {}
-            Err(errno) => drop(made.note(Step::Open, Err(errno))),
+        // Whether the file system really does as it is told is checked once for each place.
+        if result.is_ok() && !self.role.is_place {
+            return self.wanted.clone();
         }
-        made
+        let Ok(read_back) = Entry::uncached(self.directory, self.name).map(|entry| entry.rights()) else {
+            return self.now.clone();
+        };
+        // Some file systems have no setgid bit, and the users can work without it.
+        let essence = |rights: &Rights| (rights.uid, rights.gid, rights.mode & 0o777);
+        if essence(&read_back) == essence(&self.wanted) && result.is_ok() {
+            return Rights { acl: self.wanted.acl.clone(), ..read_back };
+        }
+        let after = Rights { acl: self.now.acl.clone(), ..read_back };
+        let (step, errno) = result.err().unwrap_or((Step::ReadBack, Errno::OPNOTSUPP));
+        if !context::has_vanished(errno) {
+            self.report_refusal(context, policy, &after, Failure { step, errno, wanted: Some(self.wanted.clone()) });
+        }
+        after
     }
 
     /// In this order nobody loses or gains anything by a run that is cut short: first the ACL entry that keeps the old
-    /// group's rights, then the new owner and group, and only then the new bits.
-    fn make_pinned(&self, pinned: &OwnedFd, made: &mut Made) {
-        let changes_group = self.wanted.gid != self.now.gid;
-        if changes_group && self.wanted.acl.as_ref().is_some_and(|acl| acl.groups.contains_key(&self.now.gid)) {
-            let kept = self.now.clone().with_group_kept();
-            if !made.note(Step::Chmod, self.chmod(pinned, &kept)) {
-                return;
-            }
+    /// group's rights, then the new owner and group, and only then the new bits. `is_exact` says that the job names the
+    /// mode, which then holds whichever group the entry has.
+    fn call(&self, is_exact: bool) -> Result<(), (Step, Errno)> {
+        let Self { now, wanted, .. } = self;
+        let Some(pinned) = &self.pinned else {
+            return self
+                .chown(self.directory, self.name, AtFlags::SYMLINK_NOFOLLOW)
+                .map_err(|errno| (Step::Chown, errno));
+        };
+        let (changes_group, changes_acl) = (wanted.gid != now.gid, wanted.acl != now.acl);
+        if changes_group && changes_acl && wanted.acl.as_ref().is_some_and(|acl| acl.groups.contains_key(&now.gid)) {
+            pinned.set_acl(&now.clone().with_group_kept()).map_err(|errno| (Step::KeepGroup, errno))?;
         }
-        made.has_set_owner = self.changes_owner() && made.note(Step::Chown, self.chown(pinned, c""));
+        let chowned = self.chown(&pinned.file, c"", AtFlags::EMPTY_PATH).map_err(|errno| (Step::Chown, errno));
         // A server that squashes root refuses chown and may take chmod. The bits that were meant for the new group
         // would then go to the old one, for good.
-        let is_for_another_group =
-            (self.wanted.mode ^ self.now.mode) & (0o070 | SET_GID) != 0 || self.wanted.acl.is_some();
-        let is_misdirected = changes_group && !made.has_set_owner && is_for_another_group && !self.is_exact;
-        if self.changes_mode() && !is_misdirected {
-            made.has_set_mode = made.note(Step::Chmod, self.chmod(pinned, &self.wanted));
+        let has_group_bits = (wanted.mode ^ now.mode) & (0o070 | SET_GID) != 0 || changes_acl;
+        if chowned.is_err() && changes_group && has_group_bits && !is_exact {
+            return chowned;
         }
+        let acl_set = if changes_acl { pinned.set_acl(wanted) } else { Ok(()) };
+        let mode_set =
+            acl_set.and_then(|()| if wanted.mode == now.mode { Ok(()) } else { pinned.set_mode(wanted.mode) });
+        chowned.and(mode_set.map_err(|errno| (Step::Chmod, errno)))
     }
 
-    fn chown(&self, directory: &OwnedFd, name: &CStr) -> io::Result<()> {
+    fn chown(&self, directory: &OwnedFd, name: &CStr, flags: AtFlags) -> io::Result<()> {
         let uid = Some(self.wanted.uid).filter(|uid| *uid != self.now.uid).map(Uid::from_raw);
         let gid = Some(self.wanted.gid).filter(|gid| *gid != self.now.gid).map(Gid::from_raw);
-        let flags = if name.is_empty() { AtFlags::EMPTY_PATH } else { AtFlags::SYMLINK_NOFOLLOW };
-        fs::chownat(directory, name, uid, gid, flags)
+        if uid.is_none() && gid.is_none() { Ok(()) } else { fs::chownat(directory, name, uid, gid, flags) }
     }
 
-    fn chmod(&self, pinned: &OwnedFd, rights: &Rights) -> io::Result<()> {
-        let path = entry::proc_path(pinned);
-        let set_acl = match &rights.acl {
-            Some(acl) if rights.acl != self.now.acl => {
-                fs::setxattr(&path, acl::ATTRIBUTE, &acl.to_bytes(rights.mode), XattrFlags::empty())
-            }
-            _ => Ok(()),
-        };
-        // The descriptor is open, so if its name is missing, /proc is. That must not pass for a vanished file.
-        set_acl
-            .and_then(|()| fs::chmod(&path, Mode::from_raw_mode(rights.mode)))
-            .map_err(|errno| if errno == Errno::NOENT { Errno::NOSYS } else { errno })
+    /// A refusal is a failure only if it plainly keeps the users from working.
+    fn report_refusal(&self, context: &Context, policy: &Policy, after: &Rights, failure: Failure) {
+        if *after == self.now {
+            context.progress.count_refusal();
+        }
+        let is_usable = !policy.users.are_none() && policy.users.can_use(after, self.role.kind);
+        let lacks_exact_mode = policy.exact_mode(self.role).is_some_and(|mode| mode != after.mode);
+        if is_usable && (failure.step == Step::ReadBack || (policy.owner.is_none() && !lacks_exact_mode)) {
+            return;
+        }
+        // Somebody who runs the fixer by hand has no users, and wants to know whether the change was made.
+        let is_for_a_pod = !context.job.places.is_empty();
+        let may_work = is_usable || failure.errno == Errno::ROFS || self.may_map_all_users(context, &failure);
+        let why = if is_for_a_pod && may_work { Why::Refused(failure) } else { Why::Failed(failure) };
+        context.leave(self.directory, self.name, why);
+    }
+
+    /// With `all_squash` or an EFS access point, the server takes every user for one, who can write and not `chown`.
+    /// Root has just that, also under root squash where the entry is `nobody`'s, so the two cannot be told apart.
+    fn may_map_all_users(&self, context: &Context, failure: &Failure) -> bool {
+        let is_set_up = (self.now.uid, self.now.gid) != (0, 0);
+        let can_write = || fs::accessat(self.directory, self.name, Access::WRITE_OK, AtFlags::empty()).is_ok();
+        !context.is_local && failure.step != Step::ReadBack && is_set_up && can_write()
     }
 }

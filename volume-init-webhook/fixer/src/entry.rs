@@ -11,11 +11,31 @@ use rustix::{
     io,
 };
 
-use crate::{
-    acl::{ATTRIBUTE, Acl},
-    rights::Rights,
-    users::Kind,
-};
+use crate::rights::{EXECUTE, READ, Rights, WRITE};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Kind {
+    #[default]
+    Directory,
+    File,
+    /// A pipe or a socket.
+    Channel,
+    Symlink,
+}
+
+impl Kind {
+    pub fn bits_to_read(self) -> u32 {
+        match self {
+            Self::Directory => READ | EXECUTE,
+            Self::File | Self::Channel => READ,
+            Self::Symlink => 0,
+        }
+    }
+
+    pub fn bits_to_write(self) -> u32 {
+        if self == Self::Symlink { 0 } else { self.bits_to_read() | WRITE }
+    }
+}
 
 #[derive(Clone, Copy)]
 pub struct Entry {
@@ -114,19 +134,4 @@ pub(crate) fn path(file: &OwnedFd) -> PathBuf {
 /// The name by which calls that take no descriptor reach an open file.
 pub(crate) fn proc_path(file: &OwnedFd) -> String {
     format!("/proc/self/fd/{}", file.as_raw_fd())
-}
-
-fn proc_path_in(directory: &OwnedFd, name: &CStr) -> Vec<u8> {
-    [proc_path(directory).as_bytes(), b"/", name.to_bytes()].concat()
-}
-
-pub(crate) fn has_capabilities(directory: &OwnedFd, name: &CStr) -> bool {
-    fs::lgetxattr_query(proc_path_in(directory, name), "security.capability").is_ok()
-}
-
-pub(crate) fn read_acl(directory: &OwnedFd, name: &CStr) -> Option<Acl> {
-    let path = proc_path_in(directory, name);
-    let mut bytes = vec![0; fs::lgetxattr_query(&*path, ATTRIBUTE).ok()?];
-    let size = fs::lgetxattr(&*path, ATTRIBUTE, &mut *bytes).ok()?;
-    Acl::parse(&bytes[..size])
 }

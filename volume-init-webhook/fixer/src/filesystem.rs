@@ -2,7 +2,7 @@
 
 use std::os::fd::OwnedFd;
 
-use rustix::{fs, io::Errno};
+use rustix::{fs, io};
 
 use crate::{acl, entry};
 
@@ -17,6 +17,7 @@ pub fn is_local(top: &OwnedFd) -> bool {
         .is_ok_and(|stat| LOCAL.iter().any(|magic| i128::from(*magic) == i128::from(stat.f_type) & 0xFFFF_FFFF))
 }
 
-pub fn has_acls(top: &OwnedFd) -> bool {
-    matches!(fs::getxattr_query(entry::proc_path(top), acl::ATTRIBUTE), Ok(_) | Err(Errno::NODATA))
+/// The size of a directory's ACL. The error `NODATA` says that it has none, but could have.
+pub fn acl_size(directory: &OwnedFd) -> io::Result<usize> {
+    fs::getxattr_query(entry::proc_path(directory), acl::ATTRIBUTE)
 }

@@ -11,59 +11,47 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     modes::Modes,
-    place::{Place, User, parse_id},
-    users::Users,
+    place::{Place, parse_id},
 };
 
-const DEFAULT_EXCLUDE: [&CStr; 3] = [c"lost+found", c".snapshot", c".zfs"];
+/// What a file system or a NAS puts into a new volume by itself. These names are no data.
+pub const SYSTEM_NAMES: [&CStr; 7] =
+    [c"lost+found", c".snapshot", c".zfs", c"#recycle", c"#snapshot", c"@eaDir", c"@Recycle"];
 
 // The hidden flags are those between the webhook and its own image.
 #[derive(Args, Clone, Debug, Default, PartialEq)]
-#[expect(clippy::struct_excessive_bools, reason = "each is a flag of its own")]
 pub struct Job {
     /// A directory or file that is mounted, and its users.
     #[arg(long = "place", hide = true)]
     pub places: Vec<Place>,
-    /// Further users, who need nothing but must lose no access.
-    #[arg(long = "bystander", hide = true)]
-    pub bystanders: Vec<User>,
     /// The group that all users are in, and through which they share the volume.
     #[arg(long, hide = true, value_parser = parse_id)]
     pub fs_group: Option<u32>,
     /// Further groups that all users are in.
     #[arg(long, hide = true, value_delimiter = ',', value_parser = parse_id)]
     pub supplemental_groups: Vec<u32>,
-    /// Nobody else is meant to use the volume. That is believed only of a local file system.
+    /// The volume was made for these users alone. That is believed only of a local file system.
     #[arg(long, hide = true)]
     pub exclusive: bool,
-    /// An exclusive volume is walked only below a place that is not right itself.
+    /// Unless `recursive` or an owner is given, go only below a place that is not right itself.
     #[arg(long, hide = true)]
     pub skip_if_right: bool,
-    /// A long-running user is or may be root, so root's files may be root's on purpose.
-    #[arg(long, hide = true)]
-    pub keeps_root_files: bool,
-    /// Root gets the volume after the fixer and before the users, and may mend what is left.
-    #[arg(long, hide = true)]
-    pub root_goes_first: bool,
-    /// What messages call the volume.
-    #[arg(long, hide = true)]
-    pub name: Option<String>,
     #[command(flatten)]
     pub owner: Owner,
     #[command(flatten)]
     pub modes: Modes,
     /// When to go below the top directory [default: never]
-    // With places and without this, it depends on `exclusive`.
+    // That default is for a job without places. See `Job::depth`.
     #[arg(long, value_name = "WHEN", ignore_case = true)]
     pub recursive: Option<Recursive>,
     /// Change nothing, and say what would change
     #[arg(long)]
     pub dry_run: bool,
     /// A name to leave alone at any depth; repeat it for more, or give an empty one for none [default: lost+found
-    /// .snapshot .zfs]
+    /// .snapshot .zfs #recycle #snapshot @eaDir @Recycle]
     #[arg(long, value_name = "NAME", value_parser = parse_name)]
     pub exclude: Option<Vec<CString>>,
-    /// How many entries are worked on at once; on a network filesystem each waits for the server [default: 16]
+    /// The most entries to work on at once; more than one for each core only while they wait for a server [default: 16]
     #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u8).range(1..=64))]
     pub workers: Option<u8>,
     #[arg(skip)]
@@ -99,29 +87,21 @@ pub struct OnNode {
 }
 
 impl Job {
-    /// The arguments that parse to this job. `on_node` has none.
+    /// The arguments that parse to this job. `workers` and `on_node` have none.
     pub fn arguments(&self) -> Vec<String> {
         let mut words = Vec::new();
         words.extend(self.owner.uid.map(|uid| format!("--uid={uid}")));
         words.extend(self.owner.gid.map(|gid| format!("--gid={gid}")));
         words.extend(self.places.iter().map(|place| format!("--place={place}")));
-        words.extend(self.bystanders.iter().map(|user| format!("--bystander={user}")));
         words.extend(self.fs_group.map(|gid| format!("--fs-group={gid}")));
         words.extend(self.supplemental_groups.iter().map(|gid| format!("--supplemental-groups={gid}")));
-        let switches = [
-            (self.exclusive, "--exclusive"),
-            (self.skip_if_right, "--skip-if-right"),
-            (self.keeps_root_files, "--keeps-root-files"),
-            (self.root_goes_first, "--root-goes-first"),
-            (self.dry_run, "--dry-run"),
-        ];
-        words.extend(switches.into_iter().filter(|(is_on, _)| *is_on).map(|(_, flag)| flag.to_owned()));
-        words.extend(self.name.as_ref().map(|name| format!("--name={name}")));
+        words.extend(self.exclusive.then(|| "--exclusive".into()));
+        words.extend(self.skip_if_right.then(|| "--skip-if-right".into()));
+        words.extend(self.dry_run.then(|| "--dry-run".into()));
         let recursive = self.recursive.and_then(|when| when.to_possible_value());
         words.extend(recursive.map(|when| format!("--recursive={}", when.get_name())));
         words.extend(self.modes.directory_mode.map(|mode| format!("--directory-mode={mode:04o}")));
         words.extend(self.modes.file_mode.map(|mode| format!("--file-mode={mode:04o}")));
-        words.extend(self.workers.map(|count| format!("--workers={count}")));
         words.extend(self.exclude.iter().flatten().map(|name| format!("--exclude={}", name.to_string_lossy())));
         words.extend(self.exclude.as_ref().is_some_and(Vec::is_empty).then(|| "--exclude=".into()));
         words
@@ -130,13 +110,17 @@ impl Job {
     pub fn excludes(&self, name: &CStr) -> bool {
         self.exclude
             .as_ref()
-            .map_or_else(|| DEFAULT_EXCLUDE.contains(&name), |names| names.iter().any(|own| **own == *name))
+            .map_or_else(|| SYSTEM_NAMES.contains(&name), |names| names.iter().any(|own| **own == *name))
     }
 
-    /// The users of one of its places. `all` are those of the whole volume.
-    pub fn users<'a>(&'a self, place: &'a Place, all: &'a [User]) -> Users<'a> {
-        let Self { fs_group, ref supplemental_groups, keeps_root_files, .. } = *self;
-        Users { writers: &place.writers, readers: &place.readers, all, fs_group, supplemental_groups, keeps_root_files }
+    /// How far below its places the job goes.
+    pub fn depth(&self) -> Recursive {
+        match self.recursive {
+            Some(depth) => depth,
+            None if self.places.is_empty() => Recursive::Never,
+            None if self.skip_if_right && self.owner == Owner::default() => Recursive::OnRootMismatch,
+            None => Recursive::Always,
+        }
     }
 
     pub fn is_empty(&self) -> bool {

@@ -5,24 +5,28 @@
 //!
 //! | File | Its job |
 //! |---|---|
+//! | `choice.rs` | The manual's ownership rules: what one entry should become. Start here |
+//! | `named.rs` | The same, where the job names an owner or a mode |
+//! | `finding.rs` | What to say of an entry that stays unusable |
 //! | `volume.rs` | Finds or makes the places that the job names |
 //! | `place_fixer.rs` | Fixes one place, and decides whether to walk (`walk.rs`) or only sample (`sample.rs`) what is below it |
-//! | `visit.rs` | Handles one entry |
-//! | `choice.rs`, `grant.rs`, `users.rs` | Decide what an entry should become, without any system call |
-//! | `change.rs` | Makes it so |
-//! | `advice.rs` | Says what would mend an entry that stays unusable |
+//! | `visit.rs` | Reads one entry, and has it chosen for |
+//! | `change.rs` | Changes one entry |
 
 mod acl;
-mod advice;
 mod batch;
 mod change;
 mod choice;
+mod context;
+mod empty;
 pub mod entry;
 mod filesystem;
-mod grant;
+mod finding;
 mod job;
 pub mod modes;
+mod named;
 pub mod outcome;
+mod pinned;
 pub mod place;
 mod place_fixer;
 mod progress;
@@ -36,13 +40,11 @@ mod volume;
 mod walk;
 
 pub use self::{
-    choice::{Policy, Scope},
     job::{Job, OnNode, Owner, Recursive, parse_name},
     modes::Modes,
     outcome::{Outcome, Status},
     place::{Place, Purpose, User},
     progress::Progress,
     rights::Rights,
-    users::{Kind, Role, Users},
-    volume::run,
+    volume::{preview, run},
 };

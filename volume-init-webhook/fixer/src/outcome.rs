@@ -12,27 +12,18 @@ pub struct Outcome {
     pub checked: u64,
     pub changed: u64,
     pub failed: u64,
-    /// It ended early: it was stopped, or too much failed.
+    /// It ended early: it was stopped, or too much was refused.
     pub gave_up: bool,
-    /// Every failure was a refused owner, and modes could be set.
-    pub only_owners_failed: bool,
-    /// The first system call that failed.
-    pub failure: Option<Failure>,
-    /// How many entries were left as they are, on purpose, although the users may need them.
-    pub left_count: u64,
-    /// The first of the gravest among those.
-    pub left: Option<Left>,
+    /// The gravest thing that was left undone, and its path.
+    pub undone: Option<(String, Why)>,
 }
 
-/// From good to bad.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Status {
     Done,
-    /// Something was left as it is, and the fixer cannot tell whether that matters.
+    /// Something was left as it is, and the fixer cannot tell whether the users need it.
     Doubtful,
-    /// Something that a user cannot use was left as it is, on purpose. The users may well work without it.
-    Incomplete,
-    /// As `Incomplete`, but only because the job ran on the node. In a container it would have been done.
+    /// Something was left as it is only because the job ran on the node. In a container it would have been done.
     Withheld,
     Failed,
 }
@@ -47,38 +38,15 @@ pub struct PlaceChange {
 }
 
 #[derive(Clone, Debug)]
-pub struct Failure {
-    pub step: Step,
-    pub path: std::path::PathBuf,
-    pub errno: Errno,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Step {
-    Stat,
-    Open,
-    Read,
-    /// Going back up to a directory that was closed meanwhile.
-    Return,
-    Mkdir,
-    Chown,
-    Chmod,
-    /// The calls succeeded, and the entry is as it was. Some FUSE and SMB file systems do that.
-    ReadBack,
-}
-
-#[derive(Clone, Debug)]
-pub struct Left {
-    pub path: String,
-    pub why: Why,
-}
-
-#[derive(Clone, Debug)]
 pub enum Why {
-    LeadsOut,
-    Symlink,
-    OtherMount,
+    /// An empty directory stays root's, though this user writes it too. Some programs must own their directory.
+    RootStaysOwner(u32),
+    /// A place is not on this volume, or is reached only through a symlink.
+    NotOnVolume,
     Unusable(Unusable),
+    /// A change was refused, but the users may well work without it.
+    Refused(Failure),
+    Failed(Failure),
     // The rest happen only on the node.
     HardLink,
     PrivateData,
@@ -86,68 +54,86 @@ pub enum Why {
     TooDeep,
 }
 
+/// A system call that failed.
+#[derive(Clone, Debug)]
+pub struct Failure {
+    pub step: Step,
+    pub errno: Errno,
+    /// What the entry was to become, if the call was to change it.
+    pub wanted: Option<Rights>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Step {
+    Read,
+    Mkdir,
+    /// Setting the ACL entry that keeps the old group's rights.
+    KeepGroup,
+    Chown,
+    Chmod,
+    /// The calls succeeded, and the entry is as it was. Some FUSE and SMB file systems do that.
+    ReadBack,
+}
+
 #[derive(Clone, Debug)]
 pub struct Unusable {
     pub user: User,
     pub is_writer: bool,
     pub rights: Rights,
-    /// One of the job's users owns it.
-    pub is_theirs: bool,
-    pub doubt: Option<Doubt>,
-    /// Each would mend it, and the other entries that were left for a like cause.
-    pub remedies: Vec<Remedy>,
+    pub remedy: Remedy,
+    pub is_place: bool,
+    /// A named owner gets it only where an administrator vouches for the volume.
+    pub is_another_workloads: bool,
 }
 
-/// Why an entry that looks unusable may be no problem.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Doubt {
-    /// The user may be its owner, or root.
-    UnknownUser,
-    /// See [`Job::root_goes_first`](crate::Job::root_goes_first).
-    RootGoesFirst,
-    /// An image can put its user into further groups.
-    MayHaveGroup,
-    /// It may be meant for another of the users alone.
-    MayNotNeedIt,
-}
-
-/// A change to the job.
+/// Two of these hold the uid to name as the owner. That is `None` where the image decides the application's user.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Remedy {
-    /// No `skip_if_right`.
-    WalkAtEveryStart,
-    FsGroup,
-    /// `recursive` is `Always`.
-    Recursive,
-    FsGroupAndRecursive,
-    /// The user is named as the owner.
-    Owner,
-    OwnerAndRecursive,
-    JoinGroup(u32),
+    /// Another container of the pod has the entry, or the named owner does.
+    RunAsOwner,
+    /// The entry's group may use it.
+    JoinGroup,
+    /// An owner is named, but the job does not go as far as this entry.
+    GoDeeper,
+    /// The entry is root's.
+    NameOwner(Option<u32>),
+    /// The entry is some other user's.
+    RunAsOrNameOwner(Option<u32>),
 }
 
 impl Why {
-    /// What a known user cannot use is more likely to matter than what an unknown one cannot.
-    pub(crate) fn gravity(&self) -> (Status, bool) {
-        (self.status(), !matches!(self, Self::Unusable(Unusable { doubt: Some(Doubt::UnknownUser), .. })))
+    pub fn status(&self) -> Status {
+        match self {
+            Self::RootStaysOwner(_) | Self::NotOnVolume | Self::Unusable(_) | Self::Refused(_) => Status::Doubtful,
+            Self::HardLink | Self::PrivateData | Self::OtherVolume | Self::TooDeep => Status::Withheld,
+            Self::Failed(_) => Status::Failed,
+        }
     }
 
-    fn status(&self) -> Status {
+    /// A message names one thing, and the highest number wins. Another user's data outranks root's: whoever is told to
+    /// name an owner must hear that this locks somebody out. Of equals, a place is named before what lies below it.
+    pub(crate) fn gravity(&self) -> u8 {
         match self {
-            Self::Unusable(Unusable { doubt: Some(_), .. }) | Self::Symlink => Status::Doubtful,
-            Self::Unusable(_) | Self::LeadsOut | Self::OtherMount => Status::Incomplete,
-            Self::HardLink | Self::PrivateData | Self::OtherVolume | Self::TooDeep => Status::Withheld,
+            Self::RootStaysOwner(_) => 1,
+            Self::NotOnVolume => 2,
+            Self::Unusable(Unusable { remedy, is_another_workloads, is_place, .. }) => {
+                let by_remedy = match remedy {
+                    Remedy::RunAsOwner => 10,
+                    Remedy::JoinGroup => 20,
+                    Remedy::GoDeeper | Remedy::NameOwner(_) => 30,
+                    Remedy::RunAsOrNameOwner(_) => 40,
+                };
+                by_remedy + 2 * u8::from(*is_another_workloads) + u8::from(*is_place)
+            }
+            Self::Refused(_) => 50,
+            Self::HardLink | Self::PrivateData | Self::OtherVolume | Self::TooDeep => 60,
+            Self::Failed(_) => 70,
         }
     }
 }
 
 impl Outcome {
     pub fn status(&self) -> Status {
-        match (&self.failure, &self.left) {
-            _ if self.is_dry_run => Status::Done,
-            (Some(_), _) => Status::Failed,
-            (None, Some(left)) => left.why.status(),
-            (None, None) => Status::Done,
-        }
+        self.undone.as_ref().filter(|_| !self.is_dry_run).map_or(Status::Done, |(_, why)| why.status())
     }
 }

@@ -15,6 +15,8 @@ pub struct Place {
     /// The application's own user comes first.
     pub writers: Vec<User>,
     pub readers: Vec<User>,
+    /// A process that is or may be root writes here too.
+    pub root_writes: bool,
     /// From the top directory, which is `.`.
     pub path: String,
     pub purpose: Purpose,
@@ -30,10 +32,15 @@ pub enum Purpose {
     WorkingDirectory,
     /// Nobody mounts it for writing. It passes its group and mode on to directories that are made in it later.
     Parent,
+    /// Something that needs nothing from the fixer is mounted here. Whoever mounts makes this entry, so it is no data.
+    MountPoint,
 }
 
 const EXISTING: &str = "existing:";
-const PURPOSES: [(Purpose, &str); 2] = [(Purpose::WorkingDirectory, "working:"), (Purpose::Parent, "parent:")];
+const PURPOSES: [(Purpose, &str); 3] =
+    [(Purpose::WorkingDirectory, "working:"), (Purpose::Parent, "parent:"), (Purpose::MountPoint, "point:")];
+/// In a list of writers, this stands for `root_writes`.
+const ROOT: &str = "root";
 
 impl User {
     pub const ANY: Self = Self { uid: None, gid: None };
@@ -64,10 +71,9 @@ pub fn parse_id(text: &str) -> Result<u32, &'static str> {
     text.parse().ok().filter(|id| *id != u32::MAX).ok_or("expected a user or group id")
 }
 
-/// `1000,1001:2000`, or `root` for none.
+/// `1000,1001:2000`.
 pub fn list(users: &[User]) -> String {
-    let users: Vec<_> = users.iter().map(User::to_string).collect();
-    if users.is_empty() { "root".into() } else { users.join(",") }
+    users.iter().map(User::to_string).collect::<Vec<_>>().join(",")
 }
 
 /// Appends those that the list does not have yet.
@@ -90,13 +96,15 @@ impl Place {
     }
 }
 
-/// `[existing:][working:|parent:]WRITERS[+READERS]=PATH`.
+/// `[existing:][working:|parent:|point:][root,]WRITERS[+READERS]=PATH`.
 impl fmt::Display for Place {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         let existing = if self.may_make { "" } else { EXISTING };
         let purpose = PURPOSES.iter().find(|(purpose, _)| *purpose == self.purpose).map_or("", |(_, word)| word);
+        let root = self.root_writes.then(|| ROOT.to_owned());
+        let writers: Vec<_> = root.into_iter().chain(self.writers.iter().map(User::to_string)).collect();
         let readers = if self.readers.is_empty() { String::new() } else { format!("+{}", list(&self.readers)) };
-        write!(formatter, "{existing}{purpose}{}{readers}={}", list(&self.writers), self.path)
+        write!(formatter, "{existing}{purpose}{}{readers}={}", writers.join(","), self.path)
     }
 }
 
@@ -108,10 +116,12 @@ impl FromStr for Place {
         let (may_make, head) = head.strip_prefix(EXISTING).map_or((true, head), |rest| (false, rest));
         let named = PURPOSES.iter().find_map(|(purpose, word)| Some((*purpose, head.strip_prefix(word)?)));
         let (purpose, users) = named.unwrap_or((Purpose::Mount, head));
-        let (writers, readers) = users.split_once('+').unwrap_or((users, "root"));
-        let parse =
-            |list: &str| list.split(',').filter(|user| *user != "root").map(str::parse).collect::<Result<_, _>>();
-        Ok(Self { writers: parse(writers)?, readers: parse(readers)?, path: path.to_owned(), purpose, may_make })
+        let (writers, readers) = users.split_once('+').unwrap_or((users, ""));
+        let parse = |list: &str| -> Result<_, _> {
+            list.split(',').filter(|user| !matches!(*user, "" | ROOT)).map(str::parse).collect()
+        };
+        let (root_writes, path) = (writers.starts_with(ROOT), path.to_owned());
+        Ok(Self { writers: parse(writers)?, readers: parse(readers)?, root_writes, path, purpose, may_make })
     }
 }
 

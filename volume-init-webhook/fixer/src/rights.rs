@@ -10,7 +10,6 @@ pub const EXECUTE: u32 = 0o1;
 pub const ALL: u32 = READ | WRITE | EXECUTE;
 pub const SET_UID: u32 = 0o4000;
 pub const SET_GID: u32 = 0o2000;
-pub const STICKY: u32 = 0o1000;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Rights {
@@ -57,10 +56,6 @@ impl Rights {
         self.mode & ALL
     }
 
-    pub fn is_root_root(&self) -> bool {
-        self.uid == 0 && self.gid == 0
-    }
-
     /// 0750 or less, like a key or PostgreSQL's data. Their programs refuse to start on anything more open.
     pub fn is_private(&self) -> bool {
         self.mode & 0o027 == 0
@@ -76,12 +71,14 @@ impl Rights {
         (self.gid != 0 || self.mode & SET_GID != 0) && self.favours_its_group()
     }
 
+    /// With this owner, who gets `bits` on top of the owner's present ones.
     pub fn with_owner(mut self, uid: u32, bits: u32) -> Self {
         self.uid = uid;
         self.mode |= bits << 6;
         self
     }
 
+    /// With this group, which gets `bits` on top of the group's present ones.
     pub fn with_group(mut self, gid: u32, bits: u32) -> Self {
         let mask = self.mask();
         if let Some(acl) = &mut self.acl {
@@ -97,17 +94,6 @@ impl Rights {
         let bits = self.group_bits();
         let acl = self.acl.get_or_insert_with(|| Acl { owning_group: bits, ..Acl::default() });
         *acl.groups.entry(self.gid).or_default() |= bits;
-        self
-    }
-
-    /// With an ACL entry that gives `bits` to a second group.
-    pub fn with_second_group(mut self, gid: u32, bits: u32) -> Self {
-        let (mask, owning_group) = (self.mask(), self.group_bits());
-        let acl = self.acl.get_or_insert_default();
-        acl.grant_owning_group(bits, mask);
-        acl.owning_group = owning_group;
-        *acl.groups.entry(gid).or_default() |= bits;
-        self.mode |= bits << 3;
         self
     }
 

@@ -1,45 +1,20 @@
 //! The work on one entry: read it, choose, change, and report what stays unusable.
 
-use std::{
-    collections::BTreeSet,
-    ffi::{CStr, OsStr},
-    os::{fd::OwnedFd, unix::ffi::OsStrExt},
-    path::{Path, PathBuf},
-};
+use std::{ffi::CStr, os::fd::OwnedFd};
 
-use rustix::io::Errno;
+use rustix::io;
 
 use crate::{
-    advice::Examination,
-    batch::Batch,
-    change::{Change, Made},
-    choice::{Policy, Scope},
-    entry::{self, Entry},
-    job::Job,
+    change::Change,
+    choice::{Policy, Role},
+    context::Context,
+    entry::{self, Entry, Kind},
+    filesystem,
     outcome::{Step, Why},
-    progress::Progress,
-    rights::{Rights, SET_UID},
-    users::{Kind, Role},
+    pinned::Pinned,
+    rights::{Rights, SET_GID, SET_UID},
 };
 
-/// What holds for the whole of one run.
-pub struct Context<'a> {
-    pub job: &'a Job,
-    pub progress: &'a Progress,
-    pub device: (u32, u32),
-    /// The top directory, as `/proc` names it.
-    pub top_path: PathBuf,
-    /// The job runs on the node, on a shared volume, and may not take private data.
-    pub guards_private_data: bool,
-    /// The inodes of other volumes' top directories.
-    pub other_volumes: BTreeSet<u64>,
-    /// The inodes of the places that are done. A walk from a place above does not decide about them again.
-    pub done: BTreeSet<u64>,
-    /// The inodes of the directories that this run has made. They are no data.
-    pub made: BTreeSet<u64>,
-}
-
-/// Visits the entries below one place.
 pub struct Visitor<'a> {
     pub context: &'a Context<'a>,
     pub policy: Policy<'a>,
@@ -47,183 +22,142 @@ pub struct Visitor<'a> {
     pub may_change: bool,
 }
 
+/// What the entries of a directory take over from it.
+#[derive(Clone, Copy, Default)]
+pub struct Inside {
+    /// The owner of this directory, or of one above it, if that is private.
+    pub private_to: Option<u32>,
+    /// It has an ACL, so its entries are likely to have one too.
+    pub has_acl: bool,
+}
+
 /// A directory to go into.
 pub struct Subdirectory {
     pub directory: OwnedFd,
     pub inode: u64,
-    /// For the roles of its entries.
-    pub inside_private: Option<u32>,
-}
-
-/// One worker's counts. Adding each entry to the shared ones would pass their cache line from core to core.
-#[derive(Default)]
-pub struct Counts {
-    pub checked: u64,
-    pub changed: u64,
-}
-
-impl Context<'_> {
-    fn path(&self, directory: &OwnedFd, name: &CStr) -> PathBuf {
-        let directory = entry::path(directory);
-        let inside = directory.strip_prefix(&self.top_path).unwrap_or(Path::new(""));
-        inside.join(OsStr::from_bytes(name.to_bytes())).components().collect()
-    }
-
-    pub fn fail(&self, directory: &OwnedFd, name: &CStr, step: Step, errno: Errno) {
-        self.progress.fail(step, errno, || self.path(directory, name));
-    }
-
-    pub fn leave(&self, directory: &OwnedFd, name: &CStr, why: Why) {
-        self.progress.leave(why, || self.path(directory, name).to_string_lossy().into_owned());
-    }
-
-    pub fn flush(&self, counts: &mut Counts) {
-        let Counts { checked, changed } = std::mem::take(counts);
-        self.progress.count(checked, changed);
-    }
-
-    /// A directory that cannot be read counts as full.
-    pub fn is_empty(&self, directory: &OwnedFd) -> bool {
-        let Ok((reopened, _)) = entry::open_directory(directory, c".") else { return false };
-        loop {
-            match Batch::read(&reopened, |name, inode| !self.job.excludes(name) && !self.made.contains(&inode)) {
-                Ok((batch, Some(_))) if batch.len() == 0 => {}
-                read => return read.is_ok_and(|(batch, _)| batch.len() == 0),
-            }
-        }
-    }
-
-    /// Makes a change, unless this is a dry run.
-    pub fn make(&self, change: &Change) -> Made {
-        if self.job.dry_run {
-            return Made { has_set_owner: true, ..Made::default() };
-        }
-        let made = change.make(self.job.on_node.is_some());
-        if made.has_set_mode && change.is_exact {
-            self.progress.note_mode_set();
-        }
-        if made.is_hard_linked {
-            self.leave(change.directory, change.name, Why::HardLink);
-        }
-        made
-    }
-}
-
-/// Capabilities take a call to find, so they are not looked for on the users' own files, which never change owner.
-pub fn is_privileged(policy: &Policy, directory: &OwnedFd, name: &CStr, entry: &Entry) -> bool {
-    let Rights { uid, mode, .. } = entry.rights();
-    let may_have_capabilities = mode & 0o111 != 0 && policy.scope == Scope::Own && !policy.users.include(uid);
-    entry.kind == Some(Kind::File)
-        && (mode & SET_UID != 0 || (may_have_capabilities && entry::has_capabilities(directory, name)))
+    pub inside: Inside,
 }
 
 impl Visitor<'_> {
-    /// Handles one entry, and returns it if it is a directory to go into.
-    pub fn visit(
-        &self,
-        parent: &OwnedFd,
-        name: &CStr,
-        inside_private: Option<u32>,
-        counts: &mut Counts,
-    ) -> Option<Subdirectory> {
-        let context = self.context;
-        // A sample is taken where root may well be squashed. What root cannot read there is no failure of the job.
-        let fail = |step, errno: &Errno| {
-            if self.may_change {
-                context.fail(parent, name, step, *errno);
-            }
-        };
-        let is_ours = |entry: &Entry| {
-            let is_on_volume = !entry.is_foreign(context.device);
-            let is_other_volume = is_on_volume && context.other_volumes.contains(&entry.inode);
-            if is_other_volume && self.may_change {
-                context.leave(parent, name, Why::OtherVolume);
-            }
-            is_on_volume && !is_other_volume && !context.done.contains(&entry.inode)
-        };
-        let entry = Entry::at(parent, name).inspect_err(|errno| fail(Step::Stat, errno)).ok().filter(is_ours)?;
-        counts.checked += 1;
-        let mut role = Role { kind: entry.kind?, inside_private, ..Role::default() };
-        if role.kind != Kind::Directory {
-            if !self.policy.is_settled(&entry.rights(), role) {
-                role.is_privileged = is_privileged(&self.policy, parent, name, &entry);
-                self.handle(parent, name, entry, role, counts);
-            }
+    /// Handles one entry below a place, adds it to `checked`, and returns it if it is a directory to go into.
+    pub fn visit(&self, parent: &OwnedFd, name: &CStr, inside: Inside, checked: &mut u64) -> Option<Subdirectory> {
+        let entry =
+            self.or_fail(Entry::at(parent, name), parent, name).filter(|entry| self.is_ours(entry, parent, name))?;
+        *checked += 1;
+        let role = Role { kind: entry.kind?, inside_private: inside.private_to, ..Role::default() };
+        // At most starts nearly every file ends here.
+        if role.kind != Kind::Directory && !inside.has_acl && self.is_plainly_right(&entry.rights(), role) {
             return None;
         }
-        let (directory, entry) = match entry::open_directory(parent, name) {
-            Ok(opened) => Some(opened).filter(|(_, entry)| is_ours(entry))?,
-            Err(errno) => {
-                fail(Step::Open, &errno);
-                (!self.may_change).then(|| self.handle(parent, name, entry, role, counts));
-                return None;
-            }
-        };
-        let rights = entry.rights();
-        role.is_empty = rights.uid == 0 && rights.other_bits() == 0 && context.is_empty(&directory);
-        let (before, after) = self.handle(&directory, c".", entry, role, counts)?;
-        let inside_private = self.inside_private(&after, role);
-        self.policy.enters(&before, &after, role).then_some(Subdirectory {
+        let mut change = self.decide(parent, name, entry, role, inside.has_acl)?;
+        let after = self.finish(&mut change);
+        if role.kind != Kind::Directory || !self.policy.enters(&change.now, &after, role) {
+            return None;
+        }
+        let (directory, opened) = self.or_fail(entry::open_directory(parent, name), parent, name)?;
+        let inside = self.inside(&directory, &after, role);
+        (opened.is_same_as(&entry) && !opened.is_foreign(self.context.device)).then_some(Subdirectory {
             directory,
             inode: entry.inode,
-            inside_private,
+            inside,
         })
     }
 
-    /// For the entries of a directory that has `rights`.
-    pub fn inside_private(&self, rights: &Rights, role: Role) -> Option<u32> {
-        let is_private = rights.is_private() && self.policy.is_private(rights, role);
-        is_private.then_some(rights.uid).or(role.inside_private)
+    /// What root cannot read is no failure where it would only have looked.
+    fn or_fail<T>(&self, result: io::Result<T>, directory: &OwnedFd, name: &CStr) -> Option<T> {
+        if let (Err(errno), true) = (&result, self.may_change) {
+            self.context.fail(directory, name, Step::Read, *errno);
+        }
+        result.ok()
     }
 
-    /// Returns the rights before and after, unless the entry is withheld.
-    fn handle(
+    /// Whether the entry is part of this volume, and was not handled as a place of its own.
+    fn is_ours(&self, entry: &Entry, directory: &OwnedFd, name: &CStr) -> bool {
+        let context = self.context;
+        let is_on_volume = !entry.is_foreign(context.device);
+        let is_other_volume = is_on_volume && context.other_volumes.contains(&entry.inode);
+        if is_other_volume && self.may_change {
+            context.leave(directory, name, Why::OtherVolume);
+        }
+        is_on_volume && !is_other_volume && !context.done.contains(&entry.inode)
+    }
+
+    fn is_plainly_right(&self, now: &Rights, role: Role) -> bool {
+        let has_named_owner = self
+            .policy
+            .owner
+            .is_none_or(|owner| (owner.uid.unwrap_or(now.uid), owner.gid.unwrap_or(now.gid)) == (now.uid, now.gid));
+        has_named_owner && self.policy.exact_mode(role).is_none() && self.policy.users.can_use(now, role.kind)
+    }
+
+    pub fn inside(&self, directory: &OwnedFd, rights: &Rights, role: Role) -> Inside {
+        Inside {
+            private_to: rights.is_private().then_some(rights.uid).or(role.inside_private),
+            has_acl: self.policy.has_acls && filesystem::acl_size(directory).is_ok(),
+        }
+    }
+
+    /// What is to become of an entry. `None` if it has gone, or is withheld.
+    ///
+    /// Pinning an entry and reading its ACL take longer than all else. So that is done only where it `expects_acl`, or
+    /// where the mode alone speaks for a change or a report.
+    pub fn decide<'e>(
         &self,
-        directory: &OwnedFd,
-        name: &CStr,
+        directory: &'e OwnedFd,
+        name: &'e CStr,
         entry: Entry,
         role: Role,
-        counts: &mut Counts,
-    ) -> Option<(Rights, Rights)> {
-        let change = self.decide(directory, name, entry, role)?;
-        let made = if change.is_needed() { self.context.make(&change) } else { Made::default() };
-        counts.changed += u64::from(made.has_set_owner || made.has_set_mode);
-        match made.failure {
-            Some((step, errno)) => self.context.fail(directory, name, step, errno),
-            None => self.report_if_unusable(directory, name, &change.wanted, role),
+        expects_acl: bool,
+    ) -> Option<Change<'e>> {
+        let Self { context, policy, .. } = self;
+        let now = entry.rights();
+        let mut change = Change { directory, name, pinned: None, role, wanted: self.choose(&now, role), now };
+        if expects_acl || self.needs_closer_look(&change) {
+            // Opening costs a round trip on a server's file system. On the node, a device could be swapped in.
+            let may_open = context.is_local && context.job.on_node.is_none() && role.kind != Kind::Channel;
+            let pinned = self.or_fail(Pinned::new(directory, name, may_open), directory, name);
+            let pinned = pinned.filter(|pinned| pinned.entry.is_same_as(&entry))?;
+            change.now = Rights { acl: policy.has_acls.then(|| pinned.acl()).flatten(), ..pinned.entry.rights() };
+            let (is_set_id, is_program) = (change.now.mode & (SET_UID | SET_GID) != 0, change.now.mode & 0o111 != 0);
+            change.role.is_privileged =
+                role.kind == Kind::File && (is_set_id || (is_program && pinned.has_capabilities()));
+            change.wanted = self.choose(&change.now, change.role);
+            change.pinned = Some(pinned);
         }
-        Some((change.now, change.wanted))
-    }
-
-    /// `None` if the entry is withheld.
-    pub fn decide<'e>(&self, directory: &'e OwnedFd, name: &'e CStr, entry: Entry, role: Role) -> Option<Change<'e>> {
-        let policy = &self.policy;
-        let choose =
-            |now: &Rights| if self.may_change || role.is_place { policy.choose(now, role) } else { now.clone() };
-        let mut now = entry.rights();
-        let mut wanted = choose(&now);
-        // A place goes into the record, so its ACL is always read.
-        if (role.is_place && policy.has_acls) || policy.depends_on_acl(&now, &wanted, role) {
-            now.acl = entry::read_acl(directory, name);
-            if now.acl.is_some() {
-                wanted = choose(&now);
-            }
-        }
-        // Without a change to a closed directory, a named owner or a named walk would still go into it.
-        let touches =
-            wanted != now || (role.kind == Kind::Directory && self.may_change && policy.enters(&now, &now, role));
-        if self.context.guards_private_data && touches && policy.is_closed_to_users(&now, role) {
-            self.context.leave(directory, name, Why::PrivateData);
+        // Even without a change to a closed directory, a named owner would still go into it.
+        let goes_in =
+            || role.kind == Kind::Directory && self.may_change && policy.enters(&change.now, &change.now, role);
+        if context.guards_private_data()
+            && (change.is_needed() || goes_in())
+            && policy.is_closed_to_users(&change.now, role)
+        {
+            context.leave(directory, name, Why::PrivateData);
             return None;
         }
-        Some(Change { directory, name, entry, now, wanted, is_exact: policy.exact_mode(role).is_some() })
+        Some(change)
     }
 
-    pub fn report_if_unusable(&self, directory: &OwnedFd, name: &CStr, rights: &Rights, role: Role) {
-        let examination =
-            Examination { job: self.context.job, policy: &self.policy, rights, role, walks: self.may_change };
-        if let Some(unusable) = examination.unusable() {
-            self.context.leave(directory, name, Why::Unusable(unusable));
+    fn choose(&self, now: &Rights, role: Role) -> Rights {
+        if self.may_change { self.policy.choose(now, role) } else { now.clone() }
+    }
+
+    fn needs_closer_look(&self, change: &Change) -> bool {
+        let Change { now, wanted, role, .. } = change;
+        let is_plain_chown = self.policy.named_owner(now, *role).is_some()
+            && (wanted.mode, &wanted.acl) == (now.mode, &now.acl)
+            && self.context.job.on_node.is_none();
+        let would_be_reported =
+            || self.policy.finding(wanted, *role).is_some_and(|why| self.context.progress.is_gravest(&why));
+        (change.is_needed() && !is_plain_chown) || would_be_reported()
+    }
+
+    /// Makes the change, and reports what the users cannot use even so. Returns the entry's rights afterwards.
+    pub fn finish(&self, change: &mut Change) -> Rights {
+        let after = change.apply(self.context, &self.policy);
+        if let Some(why) = self.policy.finding(&after, change.role).filter(|why| self.context.progress.is_gravest(why))
+        {
+            self.context.leave(change.directory, change.name, why);
         }
+        after
     }
 }

@@ -1,4 +1,4 @@
-//! One run on one volume: finds or makes each place, and fixes it and what is below it.
+//! One run on one volume: finds or makes each place, and has it fixed.
 
 use std::{
     cmp::Reverse,
@@ -14,59 +14,103 @@ use rustix::{
 };
 
 use crate::{
-    change::Change,
-    choice::{Policy, Scope},
-    entry::{self, Entry},
+    choice::{Policy, Role, Trust},
+    context::{Context, Log},
+    empty,
+    entry::{self, Entry, Kind},
     filesystem,
     job::{Job, Owner, Recursive},
     modes::Modes,
-    outcome::{Outcome, PlaceChange, Step, Why},
+    outcome::{Failure, Outcome, PlaceChange, Step, Why},
     place::{self, Place, Purpose, User, stays_inside},
-    place_fixer::PlaceFixer,
+    place_fixer,
     progress::Progress,
     rights::Rights,
-    sample,
-    users::{Kind, Role},
-    visit::{self, Context, Visitor},
+    users::Users,
+    visit::Visitor,
 };
 
 struct Volume<'a> {
-    job: &'a Job,
+    context: Context<'a>,
     top: &'a OwnedFd,
     top_entry: Entry,
-    /// The deepest first, so that a place which is right shows that all below it is done.
-    places: Vec<Place>,
-    users: Vec<User>,
-    is_own: bool,
-    has_acls: bool,
+    places: &'a [Place],
+    users: &'a [User],
 }
 
+/// An entry on the way to a place, or the place itself.
+struct Found {
+    pinned: OwnedFd,
+    entry: Entry,
+    is_new: bool,
+}
+
+const NEW_DIRECTORY: Role = Role {
+    kind: Kind::Directory,
+    is_place: true,
+    is_new: true,
+    is_empty: true,
+    is_privileged: false,
+    inside_private: None,
+};
+
 /// `top` is the volume's top directory. The umask should be 0, so that a new place gets the top directory's mode.
-pub fn run(job: &Job, top: &OwnedFd, progress: &Progress) -> Outcome {
+pub fn run(job: &Job, top: &OwnedFd, progress: &Progress, log: Log) -> Outcome {
     match Entry::of(top) {
         Ok(top_entry) => {
-            let volume = Volume::new(job, top, top_entry, progress);
-            let mut context = volume.context(progress);
-            for place in volume.places.iter().take_while(|_| !progress.is_stopped()) {
-                volume.reach(place, &mut context);
+            let context = Context {
+                job,
+                progress,
+                log,
+                device: top_entry.device,
+                top_path: entry::path(top),
+                is_local: filesystem::is_local(top),
+                has_acls: matches!(filesystem::acl_size(top), Ok(_) | Err(Errno::NODATA)),
+                other_volumes: inodes_of_other_volumes(job, top, top_entry.device),
+                done: BTreeSet::new(),
+            };
+            let (places, users) = (&arrange(job), &all_users(job));
+            let mut volume = Volume { context, top, top_entry, places, users };
+            for place in places.iter().take_while(|_| !progress.is_stopped()) {
+                volume.reach(place);
             }
         }
-        Err(errno) => progress.fail(Step::Stat, errno, || ".".into()),
+        Err(errno) => progress.leave(Why::Failed(Failure { step: Step::Read, errno, wanted: None }), || ".".into()),
     }
     Outcome { is_dry_run: job.dry_run, ..progress.outcome() }
 }
 
-/// The job's places in their order, each with the users of the places around it, who reach it too.
-fn arrange(job: &Job, progress: &Progress) -> Vec<Place> {
+/// What each of the job's places becomes if it is `fresh`, and the first of its users who cannot use it even then.
+pub fn preview(job: &Job, fresh: &Rights) -> Vec<(Rights, Option<User>)> {
+    let users = all_users(job);
+    let of_place = |place| {
+        let policy = policy(job, place, &users, job.exclusive);
+        let after = policy.choose(fresh, NEW_DIRECTORY);
+        let unserved = policy.users.unserved(&after, Kind::Directory).next().map(|(user, _)| user);
+        (after, unserved)
+    };
+    job.places.iter().map(of_place).collect()
+}
+
+fn all_users(job: &Job) -> Vec<User> {
+    let users = job.places.iter().flat_map(|place| place.writers.iter().chain(&place.readers));
+    users.copied().collect::<BTreeSet<_>>().into_iter().collect()
+}
+
+fn inodes_of_other_volumes(job: &Job, top: &OwnedFd, device: (u32, u32)) -> BTreeSet<u64> {
+    let entry = |path: &Path| Entry::at(top, &CString::new(path.as_os_str().as_bytes()).ok()?).ok();
+    let entries = job.on_node.iter().flat_map(|on_node| &on_node.other_volumes).filter_map(|path| entry(path));
+    entries.filter(|entry| entry.device == device).map(|entry| entry.inode).collect()
+}
+
+/// The job's places, each with the users of the places around it, who reach it too. The deepest come first, so that a
+/// place which is right shows that all below it is done.
+fn arrange(job: &Job) -> Vec<Place> {
     let mut places = job.places.clone();
     if places.is_empty() {
         places.push(Place { path: ".".into(), ..Place::default() });
     }
-    // kubelet fills a tenant's variables into a place only when the container starts.
-    for place in places.extract_if(.., |place| !stays_inside(&place.path)) {
-        progress.leave(Why::LeadsOut, || place.path);
-    }
-    // Such variables can also make two places one. The one with writers then comes first, and has the users of both.
+    // A tenant's variables can make two places one. The one with writers then comes first, and has the users of both.
     places.sort_by_key(|place| (Reverse(place.names().len()), place.purpose != Purpose::Mount, place.is_read_only()));
     let with_outer_users = |place: &Place| {
         let (names, mut joined) = (place.names(), place.clone());
@@ -77,120 +121,96 @@ fn arrange(job: &Job, progress: &Progress) -> Vec<Place> {
                 place::add_users(&mut joined.writers, &outer.writers);
             }
             place::add_users(&mut joined.readers, &outer.readers);
+            joined.root_writes |= outer.root_writes;
         }
         joined
     };
     places.iter().map(with_outer_users).collect()
 }
 
+/// The policy for a place of root's on a file system with ACLs. `all` are the users of the whole volume.
+fn policy<'a>(job: &'a Job, place: &'a Place, all: &'a [User], is_own: bool) -> Policy<'a> {
+    let is_by_hand = job.places.is_empty();
+    let trust = match job.recursive {
+        Some(Recursive::Always | Recursive::OnRootMismatch) => Trust::Vouched,
+        _ if is_own => Trust::Own,
+        _ => Trust::Shared,
+    };
+    // An owner who is one of the users has no business in a place that only the others mount.
+    let is_owner = |user: &User| user.uid.is_some() && user.uid == job.owner.uid;
+    let is_others_place = place.purpose != Purpose::Parent
+        && all.iter().any(is_owner)
+        && !place.writers.iter().chain(&place.readers).any(is_owner);
+    Policy {
+        users: Users { place, all, fs_group: job.fs_group, supplemental_groups: &job.supplemental_groups },
+        trust: if is_by_hand { Trust::Vouched } else { trust },
+        owner: (is_by_hand || (job.owner != Owner::default() && !is_others_place)).then_some(job.owner),
+        modes: if place.is_read_only() { Modes::default() } else { job.modes },
+        former_owner: 0,
+        has_acls: true,
+    }
+}
+
 impl<'a> Volume<'a> {
-    fn new(job: &'a Job, top: &'a OwnedFd, top_entry: Entry, progress: &Progress) -> Self {
-        let of_places = job.places.iter().flat_map(|place| place.writers.iter().chain(&place.readers));
-        let users: BTreeSet<_> = of_places.chain(&job.bystanders).copied().collect();
-        Self {
-            job,
-            top,
-            top_entry,
-            places: arrange(job, progress),
-            users: users.into_iter().collect(),
-            is_own: job.exclusive && filesystem::is_local(top),
-            has_acls: filesystem::has_acls(top),
-        }
+    fn policy(&self, place: &'a Place) -> Policy<'a> {
+        let context = &self.context;
+        Policy { has_acls: context.has_acls, ..policy(context.job, place, self.users, context.is_own()) }
     }
 
-    fn context(&self, progress: &'a Progress) -> Context<'a> {
-        let on_node = self.job.on_node.as_ref();
-        let other_volumes = on_node.iter().flat_map(|on_node| &on_node.other_volumes);
-        Context {
-            job: self.job,
-            progress,
-            device: self.top_entry.device,
-            top_path: entry::path(self.top),
-            guards_private_data: !self.is_own && on_node.is_some_and(|on_node| !on_node.takes_private_data),
-            other_volumes: other_volumes.filter_map(|path| self.inode(path)).collect(),
-            done: BTreeSet::new(),
-            made: BTreeSet::new(),
-        }
-    }
-
-    fn inode(&self, path: &Path) -> Option<u64> {
-        let entry = Entry::at(self.top, &CString::new(path.as_os_str().as_bytes()).ok()?).ok()?;
-        (entry.device == self.top_entry.device).then_some(entry.inode)
-    }
-
-    fn policy<'p>(&'p self, place: &'p Place, former_owner: u32) -> Policy<'p> {
-        let job = self.job;
-        let is_by_hand = job.places.is_empty();
-        let scope = match job.recursive {
-            Some(_) => Scope::Recursive,
-            None if is_by_hand => Scope::Recursive,
-            None if self.is_own => Scope::Own,
-            None => Scope::Shared,
-        };
-        let users = job.users(place, &self.users);
-        // An owner who is one of the users has no business in a place that only the others mount.
-        let is_owner = |user: &User| user.uid.is_some() && user.uid == job.owner.uid;
-        let is_others_place = place.purpose != Purpose::Parent
-            && self.users.iter().any(is_owner)
-            && !place.writers.iter().chain(&place.readers).any(is_owner);
-        let owner = (is_by_hand || (job.owner != Owner::default() && !is_others_place)).then_some(job.owner);
-        let modes = if place.is_read_only() { Modes::default() } else { job.modes };
-        Policy { users, owner, modes, scope, former_owner, has_acls: self.has_acls }
-    }
-
-    /// Goes down to a place. It stops at anything that is no part of this volume.
-    fn reach(&self, place: &Place, context: &mut Context) {
-        let names = place.names();
-        // The container runtime follows a symlink on the way to a working directory, so that is nothing to report.
+    /// Goes down to a place, name by name, and fixes it. It stops at anything that is no part of this volume.
+    fn reach(&mut self, place: &'a Place) {
+        let (names, progress) = (place.names(), self.context.progress);
+        // The container runtime follows a symlink on the way to a working directory, so only a mount gets a report.
         let leave = |why| {
             if place.purpose == Purpose::Mount {
-                context.progress.leave(why, || place.path.clone());
+                progress.leave(why, || place.path.clone());
             }
         };
-        let (mut parent, mut entry, mut is_new) = (None, self.top_entry, false);
+        // kubelet fills a tenant's variables into a place only when the container starts.
+        if !stays_inside(&place.path) {
+            return leave(Why::NotOnVolume);
+        }
+        let (mut parent, mut entry) = (None, self.top_entry);
+        let mut role = Role { is_place: true, ..Role::default() };
         for (depth, name) in (1..).zip(&names) {
             let directory = parent.as_ref().unwrap_or(self.top);
-            let Some(name) = CString::new(*name).ok().filter(|name| !context.job.excludes(name)) else { return };
-            // kubelet mounts a subPath whatever is above it. But a stranger's private directory is there to protect it.
-            let (above, policy) = (entry.rights(), self.policy(place, 0));
-            if context.guards_private_data
-                && above.is_private()
-                && above.uid != 0
-                && policy.is_closed_to_users(&above, Role::default())
-            {
-                return leave(Why::PrivateData);
+            let Some(name) = CString::new(*name).ok().filter(|name| !self.context.job.excludes(name)) else { return };
+            // kubelet mounts a subPath whatever is above it, but a user's private directory is there to protect it.
+            // Root's is not: a provisioner makes those, and kubelet copies their mode.
+            let above = entry.rights();
+            if above.is_private() && above.uid != 0 {
+                role.inside_private = Some(above.uid);
+                if self.context.guards_private_data() && !self.policy(place).users.include(above.uid) {
+                    return leave(Why::PrivateData);
+                }
             }
-            let Some((pinned, found, was_made)) = self.find(directory, &name, place, context) else { return };
-            (entry, is_new) = (found, was_made);
-            context.made.extend(is_new.then_some(entry.inode));
+            let Some(found) = self.find(directory, &name, place) else { return };
+            (entry, role.is_new) = (found.entry, found.is_new);
             match entry.kind {
-                _ if entry.is_foreign(context.device) => return leave(Why::OtherMount),
-                _ if context.other_volumes.contains(&entry.inode) => return leave(Why::OtherVolume),
-                Some(Kind::Directory) if depth < names.len() => {
-                    self.fix_on_the_way(&names[..depth], &pinned, entry, is_new, context);
-                }
+                _ if entry.is_foreign(self.context.device) => return leave(Why::NotOnVolume),
+                _ if self.context.other_volumes.contains(&entry.inode) => return leave(Why::OtherVolume),
+                Some(Kind::Directory) if found.is_new && depth < names.len() => self.fix_new(&names[..depth], &found),
                 Some(Kind::Directory) => {}
-                Some(Kind::File) if depth == names.len() && place.purpose == Purpose::Mount => {
-                    return self.fix_place(place, directory, &name, entry, false, context);
+                Some(Kind::File) if depth == names.len() => {
+                    return self.fix(place, (directory, &name), entry, Role { kind: Kind::File, ..role });
                 }
-                _ => return leave(Why::Symlink),
+                _ => return leave(Why::NotOnVolume),
             }
-            parent = Some(pinned);
+            parent = Some(found.pinned);
         }
-        self.fix_place(place, parent.as_ref().unwrap_or(self.top), c".", entry, is_new, context);
+        self.fix(place, (parent.as_ref().unwrap_or(self.top), c"."), entry, role);
     }
 
-    /// Also returns whether the entry was made just now.
-    fn find(&self, parent: &OwnedFd, name: &CStr, place: &Place, context: &Context) -> Option<(OwnedFd, Entry, bool)> {
-        let mut found = entry::pin(parent, name);
-        let mut is_new = false;
+    /// Makes the entry, as a directory, if it is missing and the place allows that.
+    fn find(&self, parent: &OwnedFd, name: &CStr, place: &'a Place) -> Option<Found> {
+        let context = &self.context;
+        let (mut found, mut is_new) = (entry::pin(parent, name), false);
         if place.may_make && matches!(found, Err(Errno::NOENT)) {
-            let mode = self.top_entry.rights().mode & 0o777;
-            if self.job.dry_run {
-                let fresh = Rights { uid: 0, gid: 0, mode, acl: None };
-                let role = Role { is_place: true, is_new: true, is_empty: true, ..Role::default() };
-                let after = self.policy(place, 0).choose(&fresh, role);
-                context.progress.count(1, 1);
+            let fresh = Rights { uid: 0, gid: 0, mode: self.top_entry.rights().mode & 0o777, acl: None };
+            if context.job.dry_run {
+                let after = self.policy(place).choose(&fresh, NEW_DIRECTORY);
+                context.progress.count_checked(1);
+                context.note_change(self.top, &CString::new(&*place.path).ok()?, &fresh, &after);
                 context.progress.record(PlaceChange {
                     path: place.path.clone(),
                     before: None,
@@ -199,63 +219,44 @@ impl<'a> Volume<'a> {
                 });
                 return None;
             }
-            match fs::mkdirat(parent, name, Mode::from_raw_mode(mode)) {
+            match fs::mkdirat(parent, name, Mode::from_raw_mode(fresh.mode)) {
                 Ok(()) => is_new = true,
                 Err(Errno::EXIST) => {}
                 Err(errno) => context.fail(parent, name, Step::Mkdir, errno),
             }
             found = entry::pin(parent, name);
         }
-        let (pinned, entry) = found.inspect_err(|errno| context.fail(parent, name, Step::Open, *errno)).ok()?;
-        Some((pinned, entry, is_new))
+        let (pinned, entry) = found.inspect_err(|errno| context.fail(parent, name, Step::Read, *errno)).ok()?;
+        Some(Found { pinned, entry, is_new })
     }
 
     /// A directory that was made on the way to one place is for the users of the nearest place around it, if any.
     /// Nobody else needs it: kubelet mounts a subPath straight into the container.
-    fn fix_on_the_way(&self, names: &[&str], directory: &OwnedFd, entry: Entry, is_new: bool, context: &Context) {
-        let Some(around) = self.places.iter().find(|place| is_new && names.starts_with(&place.names())) else { return };
-        let visitor = Visitor { context, policy: self.policy(around, 0), may_change: true };
-        let role = Role { is_new, is_empty: true, ..Role::default() };
-        if let Some(change) = visitor.decide(directory, c".", entry, role).filter(Change::is_needed) {
-            match context.make(&change).failure {
-                Some((step, errno)) => context.fail(directory, c".", step, errno),
-                None => context.progress.count(1, 1),
-            }
+    fn fix_new(&self, names: &[&str], found: &Found) {
+        let is_around = |place: &&Place| place.purpose != Purpose::MountPoint && names.starts_with(&place.names());
+        let Some(around) = self.places.iter().find(is_around) else { return };
+        let visitor = Visitor { context: &self.context, policy: self.policy(around), may_change: true };
+        if let Some(mut change) = visitor.decide(&found.pinned, c".", found.entry, NEW_DIRECTORY, true) {
+            visitor.finish(&mut change);
         }
     }
 
-    fn fix_place(
-        &self,
-        place: &Place,
-        directory: &OwnedFd,
-        name: &CStr,
-        entry: Entry,
-        is_new: bool,
-        context: &mut Context,
-    ) {
-        let Some(kind) = entry.kind.filter(|_| !context.done.contains(&entry.inode)) else { return };
-        let is_empty = kind == Kind::Directory && context.is_empty(directory);
-        if place.purpose == Purpose::WorkingDirectory && !is_empty {
+    fn fix(&mut self, place: &'a Place, (directory, name): (&OwnedFd, &CStr), entry: Entry, role: Role) {
+        let is_blank = empty::is_blank(self.context.job, directory, name, &place.names());
+        let is_empty = is_blank && role.kind == Kind::Directory;
+        // With data in them, these two are entries like any other below the place around them.
+        let is_ordinary = match place.purpose {
+            Purpose::WorkingDirectory => !is_empty,
+            Purpose::MountPoint => !is_blank,
+            Purpose::Mount | Purpose::Parent => false,
+        };
+        if is_ordinary || self.context.done.contains(&entry.inode) {
             return;
         }
-        let policy = self.policy(place, entry.rights().uid);
-        let role = Role {
-            kind,
-            is_privileged: visit::is_privileged(&policy, directory, name, &entry),
-            is_place: is_empty || !place.is_read_only(),
-            is_new: is_new || context.made.contains(&entry.inode),
-            is_empty,
-            inside_private: None,
-        };
-        let fixer = PlaceFixer {
-            context,
-            policy,
-            place,
-            role,
-            recursive: self.job.recursive.or(self.job.places.is_empty().then_some(Recursive::Never)),
-            sample_size: (sample::MOST_ENTRIES / self.places.len() as u64).max(10),
-        };
-        fixer.fix(directory, name, entry);
-        context.done.insert(entry.inode);
+        if place.purpose != Purpose::MountPoint {
+            let policy = Policy { former_owner: entry.rights().uid, ..self.policy(place) };
+            place_fixer::fix(&self.context, policy, (directory, name), entry, Role { is_empty, ..role });
+        }
+        self.context.done.insert(entry.inode);
     }
 }

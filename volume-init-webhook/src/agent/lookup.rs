@@ -26,11 +26,11 @@ use crate::{
         coverage::Coverage,
         expansion::{Piece, pieces},
         initializer::INITIALIZER,
-        pod::{POD, Pod},
+        pod::{Container, POD, Pod},
         pod_field,
         rules::{self, Rules},
     },
-    plan::{self, AgentOptions, AgentUse, Level, Options, Outcome, Verdict},
+    plan::{self, NO_RULE, Task},
     run::fetch,
     state::{Facts, Fetched, State},
 };
@@ -62,8 +62,6 @@ pub struct Binding {
 }
 
 struct WaitingPod {
-    /// The pod without its waiters, as the plan would take those for work that is done. It keeps only the volumes of
-    /// `requests`, since judging any other would cost API calls for its PVC.
     pod: Pod,
     waiters: usize,
     requests: Vec<Request>,
@@ -103,29 +101,22 @@ pub async fn work(api: &Api, key: &str, request: &Request, configuration: &str) 
     }
     let coverage = api.get_readable(CONFIGURATION, configuration, Coverage::trim).await?.flatten();
 
-    let agent = AgentOptions { node_agent: AgentUse::Always, ..AgentOptions::default() };
-    // The agent has none of the webhook's settings. These make the plan give a job for every `ownership` rule that
-    // applies: whether the pod needed a waiter, and from which image, was settled at admission.
-    let options = Options {
-        fixer_image: Some(String::new()),
-        fixer_pull_secret: Vec::new(),
-        default_pod_security: Level::Privileged,
-        agent,
-    };
     let (state, rules) = (State::default(), rules::enabled(initializers.values()));
     let namespace = kind::split(key).0.unwrap_or_default();
     let decide = |fetched: &Fetched| {
         let mut facts = Facts::new(&state, fetched);
-        let decision = plan::decide(&pod, namespace, &rules, &mut facts, &options);
         // An administrator can exclude namespaces or pods by the webhook's selectors. A tenant could get around that by
         // writing a waiter into the pod, so the agent applies the same selectors, and serves nothing without them.
         let is_covered = facts.namespace(namespace).is_ok_and(|namespace| {
             coverage.as_ref().is_some_and(|coverage| coverage.includes(&namespace.labels, &pod.labels))
         });
         let assign = |request: &Request| {
-            let verdict = decision.verdicts.iter().find(|verdict| is_covered && verdict.volume == request.volume);
-            let unknown = || format!("the MutatingWebhookConfiguration {configuration} is missing or unreadable");
-            (request.clone(), coverage.as_ref().ok_or_else(unknown).and_then(|_| assignment(verdict, &fields)))
+            let task = match coverage {
+                None => Err(format!("the MutatingWebhookConfiguration {configuration} is missing or unreadable")),
+                Some(_) if !is_covered => Err(NO_RULE.into()),
+                Some(_) => plan::task_for_the_agent(&pod, namespace, &request.volume, &rules, &mut facts),
+            };
+            (request.clone(), task.map(|task| assignment(task, &fields)))
         };
         (requests.iter().map(assign).collect(), facts.wanted)
     };
@@ -135,33 +126,25 @@ pub async fn work(api: &Api, key: &str, request: &Request, configuration: &str) 
 
 impl WaitingPod {
     fn read(object: &Object) -> Result<Self, Unreadable> {
-        let mut pod = Pod::read(object)?;
+        let pod = Pod::read(object)?;
         let requests: Vec<_> = pending::unanswered(object, &pod)?.into_iter().map(|pending| pending.request).collect();
-        let init_containers = pod.spec.init_containers.len();
         let inline = pod.spec.volumes.iter().filter(|volume| volume.is_inline_storage());
         let inline = inline.map(|volume| volume.name.clone()).collect();
-        pod.spec.init_containers.retain(|container| container.waiter().is_none());
-        pod.spec.volumes.retain(|volume| requests.iter().any(|request| request.volume == volume.name));
-        let waiters = init_containers - pod.spec.init_containers.len();
+        let waiters = pod.spec.init_containers.iter().filter_map(Container::waiter).count();
         Ok(Self { fields: pod_field::values(object, &pod.spec)?, pod, waiters, requests, inline })
     }
 }
 
-fn assignment(verdict: Option<&Verdict>, fields: &HashMap<String, String>) -> Result<Assignment, String> {
-    if let Some(Verdict { outcome: Outcome::Skip(rule, why), .. }) = verdict {
-        return Err(format!("the rule {} is skipped: {why}", rule.name));
-    }
-    let (waiter, fixer) = verdict
-        .and_then(Verdict::fixer)
-        .and_then(|fixer| Some((fixer.waiter.as_ref()?, fixer)))
-        .ok_or("no ownership rule applies to it now. `volume-init-webhook explain` shows why")?;
+/// Fills the pod's `fields` into the task's places, as kubelet would for a container.
+fn assignment(task: Task, fields: &HashMap<String, String>) -> Assignment {
+    let Task { mut job, variables, mut withheld, .. } = task;
     let value = |name: &str| {
-        let variable = fixer.variables.iter().find(|variable| variable["name"] == name);
+        let variable = variables.iter().find(|variable| variable["name"] == name);
         let path = variable.and_then(|variable| variable["valueFrom"]["fieldRef"]["fieldPath"].as_str());
         // To kubelet too, a label or an annotation that is missing is empty.
         path.and_then(|path| fields.get(path)).map_or("", String::as_str)
     };
-    let (mut job, mut withheld) = (Job { workers: Some(WORKERS), ..fixer.job.clone() }, waiter.withheld.clone());
+    job.workers = Some(WORKERS);
     job.places.retain_mut(|place| {
         let parts = pieces(&place.path).into_iter().map(|piece| match piece {
             Piece::Text(text) => text,
@@ -177,5 +160,5 @@ fn assignment(verdict: Option<&Verdict>, fields: &HashMap<String, String>) -> Re
         place.path = parts.concat();
         true
     });
-    Ok(Assignment { job, withheld })
+    Assignment { job, withheld }
 }

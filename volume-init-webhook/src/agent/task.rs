@@ -251,7 +251,7 @@ impl Task {
             location: location.clone(),
             group: volume.group,
             other_volumes: self.node.volumes_inside(volume),
-            is_of_its_class: claim.class == volume.storage_class_name,
+            claim: self.request.claim.clone(),
             claim_uid: claim.uid.clone(),
             asked,
             monitor: self.monitor.clone(),

@@ -10,7 +10,7 @@ use std::{
 };
 
 use common::{lock, values::text};
-use fixer::{Job, Outcome, Progress, Status};
+use fixer::{Job, Outcome, Progress, Rights, Status};
 
 use super::{
     lookup::Assignment,
@@ -94,12 +94,8 @@ pub struct Worker {
     pub group: Option<u32>,
     /// The PVs inside this one.
     pub other_volumes: Vec<PathBuf>,
-    /// Whether the PV has the StorageClass that the PVC names.
-    ///
-    /// The plan sets `Job::exclusive` by the PVC's class, and private files are not protected on such a volume. But
-    /// Kubernetes binds a PV whose `claimRef` names a PVC whatever class that has, so a tenant could pass a shared
-    /// directory off as their own. If the classes differ, the volume is treated as shared.
-    pub is_of_its_class: bool,
+    /// The key of the PVC.
+    pub claim: Option<String>,
     pub claim_uid: String,
     /// When this attempt began. A job that began no earlier can answer it: see [`Finished`].
     pub asked: Instant,
@@ -117,13 +113,13 @@ impl Worker {
         let top = reach::open(host_root, &self.location)?;
         let answer = |assignment| match assignment {
             Err::<Assignment, String>(why) => Answer::refusal(NOT_PREPARED, &why),
-            Ok(Assignment { job, withheld: None }) => self.answer(job, &top, finished),
+            Ok(Assignment { job, withheld: None }) => self.answer(&job, &top, finished),
             Ok(Assignment { job, withheld: Some(why) }) if job.is_empty() => Answer::refusal(NOT_PREPARED, &why),
             Ok(Assignment { job, withheld: Some(why) }) => Answer {
                 state: State::Failed,
                 message: format!(
                     "cannot prepare all of the volume: {why}. {}",
-                    self.answer(job, &top, finished).message
+                    self.answer(&job, &top, finished).message
                 ),
                 warning: Some(NOT_PREPARED),
             },
@@ -131,35 +127,31 @@ impl Worker {
         Ok(assignments.into_iter().map(answer).collect())
     }
 
-    fn answer(&self, mut job: Job, top: &OwnedFd, finished: &mut Finished) -> Answer {
-        // The root container would have walked this volume. What is left for that reason must fail the waiter.
-        let is_restrained = job.exclusive && !self.is_of_its_class;
-        job.exclusive &= self.is_of_its_class;
-        let Some(outcome) = self.run_once(&job, top, finished) else {
+    fn answer(&self, job: &Job, top: &OwnedFd, finished: &mut Finished) -> Answer {
+        let Some(outcome) = self.run_once(job, top, finished) else {
             return Answer::refusal(NOT_PREPARED, "its pod has gone");
         };
         let (state, warning) = match outcome.status() {
-            Status::Incomplete | Status::Doubtful if is_restrained => (State::Failed, Some(NOT_PREPARED)),
             Status::Done | Status::Doubtful => (State::Succeeded, None),
-            Status::Incomplete => (State::Succeeded, Some(NOT_PREPARED)),
             Status::Withheld | Status::Failed => (State::Failed, Some(NOT_PREPARED)),
         };
-        Answer { state, message: message::describe(&job, &outcome), warning }
+        Answer { state, message: message::describe(job, self.claim.as_deref(), &outcome), warning }
     }
 
     /// `None` if the work was stopped before it began.
     fn run_once(&self, job: &Job, top: &OwnedFd, finished: &mut Finished) -> Option<Outcome> {
-        // The pod's name for the volume shows only in the message. Without it, jobs that differ in nothing else are
-        // equal.
-        let mut job = Job { name: None, ..job.clone() };
         let key = text::digest(&[&self.claim_uid, &format!("{job:?}")]);
         if let Some((_, outcome)) = finished.0.get(&key).filter(|(began, _)| *began >= self.asked) {
             return Some(outcome.clone());
         }
         let progress = self.monitor.next()?;
+        let mut job = job.clone();
         job.supplemental_groups.extend(self.group);
         job.on_node.get_or_insert_default().other_volumes.clone_from(&self.other_volumes);
-        let (began, outcome) = (Instant::now(), fixer::run(&job, top, &progress));
+        let log = |path: &str, before: &Rights, after: &Rights| {
+            tracing::info!(claim = self.claim, "{}", message::describe_change(&job, path, before, after));
+        };
+        let (began, outcome) = (Instant::now(), fixer::run(&job, top, &progress, &log));
         // A failure is not reused. It may come from this pod's own mount, and the next pod's may work.
         if outcome.status() != Status::Failed && !progress.is_stopped() {
             finished.insert(key, began, &outcome);
@@ -170,7 +162,7 @@ impl Worker {
 
 #[cfg(test)]
 mod tests {
-    use fixer::{Rights, outcome::PlaceChange};
+    use fixer::outcome::PlaceChange;
 
     use super::*;
 

@@ -19,8 +19,7 @@ use self::survey::{Survey, sample_pod};
 use crate::{
     model::{initializer::INITIALIZER, names::OPT_OUT, pull_secret},
     plan::findings::{FAILED, MISSED},
-    run::snapshot,
-    state::{Facts, Fetched, State},
+    state::{Facts, Fetched},
 };
 
 const SERVICE: check::Service = check::Service {
@@ -39,8 +38,7 @@ pub fn run(arguments: &Arguments) -> ExitCode {
         report.add("the API server reaches and trusts the webhook", webhook(install, survey().ok()).await);
         let admitted = async { admission::check(&install.api, survey()?).await };
         report.add("pods with our init container are admitted", admitted.await);
-        let pullable = async { pull_secrets(install, survey()?).await };
-        report.add("every namespace that needs the pull secret has it", pullable.await);
+        report.add("every namespace that needs the pull secret has it", survey().and_then(pull_secrets));
         agent::check(install, survey(), report).await;
         let remedy = "Once the webhook is being called, delete the pod so that it is created again.";
         report.add("no pod was missed", survey().map(|survey| pods(survey, MISSED, remedy)));
@@ -70,13 +68,13 @@ async fn webhook(install: &Install, survey: Option<&Survey>) -> Findings {
     install.probe_webhook(POD, &probe, was_called).await
 }
 
-async fn pull_secrets(install: &Install, survey: &Survey) -> Findings {
-    let (options, mut state, fetched) = (&survey.options, State::default(), Fetched::default());
+fn pull_secrets(survey: &Survey) -> Findings {
+    let (options, fetched) = (&survey.options, Fetched::default());
     let (Some(name), Some(image)) = (options.fixer_pull_secret.first(), &options.fixer_image) else {
         return Ok(Vec::new());
     };
-    snapshot::load_pull_secrets(&install.api, options, &mut state).await?;
-    let (facts, registry) = (Facts::new(&state, &fetched), pull_secret::registry(image));
+    survey.pull_secrets.clone()?;
+    let (facts, registry) = (Facts::new(&survey.state, &fetched), pull_secret::registry(image));
     let remedy = format!(
         "kubectl -n NAMESPACE create secret docker-registry {name} --docker-server={registry} --docker-username=USER \
          --docker-password=PASSWORD"

@@ -21,7 +21,7 @@ use crate::{
         pod::{Container, Pod},
         progress::Progress,
     },
-    plan::{self, AgentUse, Decision, Options, Outcome, Verdict, findings},
+    plan::{self, Decision, Options, Outcome, Verdict, findings},
     run::snapshot,
     state::{Facts, Fetched, State},
 };
@@ -33,6 +33,8 @@ pub struct Survey {
     /// The settings of the installed webhook.
     pub options: Options,
     pub state: State,
+    /// Whether `state` has the pull secrets. The caller may well lack the right to list them.
+    pub pull_secrets: api::Result<()>,
     pub found: Found,
 }
 
@@ -62,7 +64,6 @@ pub struct Trial {
 struct Surveyor<'a> {
     state: &'a State,
     options: Options,
-    is_agent_off: bool,
     /// The namespaces in which a workload has a PVC.
     in_use: BTreeSet<String>,
     found: Found,
@@ -74,27 +75,20 @@ impl Survey {
         snapshot::load(&install.api, &mut state).await?;
         snapshot::load_coverage(install, &mut state).await?;
 
-        // The plan skips a volume if the pull secret or the node agent is missing, which would hide just the workloads
-        // that the checks look for. So it decides here as if both were there.
-        let is_agent_off = options.agent.node_agent == AgentUse::Off;
-        let mut complete = Options { fixer_pull_secret: Vec::new(), ..options.clone() };
-        if is_agent_off {
-            complete.agent.node_agent = AgentUse::Fallback;
+        let pull_secrets = snapshot::load_pull_secrets(&install.api, &options, &mut state).await;
+        let mut surveyor =
+            Surveyor { state: &state, options: options.clone(), in_use: BTreeSet::new(), found: Found::default() };
+        if pull_secrets.is_err() {
+            // Otherwise every namespace would seem to lack the Secret, and no pod would be tried.
+            surveyor.options.fixer_pull_secret.clear();
         }
-        let mut surveyor = Surveyor {
-            state: &state,
-            options: complete,
-            is_agent_off,
-            in_use: BTreeSet::new(),
-            found: Found::default(),
-        };
         for workload in stored::list(&install.api, &stored::CONTROLLERS, None).await? {
             surveyor.see_workload(workload);
         }
-        Query::all(POD).for_each(&install.api, |pod| surveyor.see_pod(pod, &options)).await?;
+        Query::all(POD).for_each(&install.api, |pod| surveyor.see_pod(pod)).await?;
         surveyor.see_unused_claims();
         let found = surveyor.found;
-        Ok(Self { options, state, found })
+        Ok(Self { options, state, pull_secrets, found })
     }
 }
 
@@ -119,10 +113,11 @@ impl<'a> Surveyor<'a> {
         self.note_container(&namespace, &pod, &decision, || Some(workload));
     }
 
-    fn see_pod(&mut self, object: &Object, installed: &Options) {
+    fn see_pod(&mut self, object: &Object) {
         let (key, namespace) = (object.key(), object.namespace());
-        let options = Options { fixer_pull_secret: Vec::new(), ..installed.clone() };
-        if let Some(findings) = findings::examine(object, self.state, &options).filter(|found| !found.has_succeeded) {
+        if let Some(findings) =
+            findings::examine(object, self.state, &self.options).filter(|found| !found.has_succeeded)
+        {
             self.found.warnings.extend(findings.notes.into_iter().map(|(_, note)| (key.clone(), note)));
         }
         let has_finished = object.is_deleting() || object.status().is_ok_and(|status: Progress| status.is_finished());
@@ -157,7 +152,7 @@ impl<'a> Surveyor<'a> {
         if pod.spec.claims().next().is_some() {
             self.in_use.insert(namespace.into());
         }
-        for verdict in decision.verdicts.iter().filter(|verdict| verdict.is_for_the_agent()) {
+        for verdict in decision.verdicts.iter().filter(|verdict| verdict.needs.node_agent) {
             self.found.need_an_agent.entry(namespace.into()).or_insert_with(|| title.into());
             self.found.awaited_claims.extend(claim_key(namespace, &pod.name, pod, verdict.volume));
         }
@@ -171,11 +166,9 @@ impl<'a> Surveyor<'a> {
         decision: &Decision,
         workload: impl FnOnce() -> Option<Workload>,
     ) {
-        if self.is_agent_off && decision.verdicts.iter().any(Verdict::is_for_the_agent) {
-            return;
-        }
         let ours: Vec<_> = decision.verdicts.iter().filter_map(container_name).collect();
-        if ours.iter().any(|name| name.starts_with(BUILT_IN)) {
+        let would_get_ours = decision.verdicts.iter().any(|verdict| verdict.needs.our_image);
+        if would_get_ours || ours.iter().any(|name| name.starts_with(BUILT_IN)) {
             self.found.need_our_image.insert(namespace.into());
         }
         if ours.is_empty()

@@ -57,11 +57,12 @@ impl Report {
             Outcome::Present(name) => writeln!(out, "    already has the init container {name}"),
             Outcome::Skip(rule, why) => writeln!(out, "    {} matches, but is skipped: {why}", rule.name),
             Outcome::Inject(rule, container) => {
-                let way = if verdict.is_for_the_agent() { ", which waits for the node agent" } else { "" };
+                let way = if verdict.needs.node_agent { ", which waits for the node agent" } else { "" };
                 writeln!(out, "    {} matches: adds the init container {}{way}", rule.name, container.name)
             }
         }?;
-        for line in verdict.fixer().into_iter().flat_map(|fixer| fixer.outlook.iter().chain(&fixer.warnings)) {
+        for line in verdict.fixer().into_iter().flat_map(|fixer| fixer.task.outlook.iter().chain(&fixer.task.warnings))
+        {
             writeln!(out, "      {line}")?;
         }
         Ok(())

@@ -13,7 +13,7 @@ use std::{
 use clap::Args;
 use common::values::text;
 use fixer::{
-    Job, Progress, Status,
+    Job, Progress, Rights, Status,
     outcome::{Failure, Step},
 };
 use rustix::fs::{self, Gid, Mode, OFlags};
@@ -29,6 +29,9 @@ const PROGRESS_PERIOD: Duration = Duration::from_secs(10);
 pub struct Arguments {
     #[command(flatten)]
     job: Job,
+    /// The PVC, as NAMESPACE/NAME, for the advice in a message.
+    #[arg(long, hide = true)]
+    claim: Option<String>,
     #[command(flatten)]
     ending: Ending,
     /// The top directory
@@ -52,7 +55,7 @@ pub fn run(arguments: &Arguments) -> ExitCode {
     as_init_container(&arguments.ending, || fix(arguments))
 }
 
-fn fix(Arguments { job, path, .. }: &Arguments) -> Result<String, String> {
+fn fix(Arguments { job, claim, path, .. }: &Arguments) -> Result<String, String> {
     if job.is_empty() {
         return Err("nothing to do: give --uid, --gid or a mode".into());
     }
@@ -61,15 +64,20 @@ fn fix(Arguments { job, path, .. }: &Arguments) -> Result<String, String> {
     // `O_PATH` needs no read permission. On NFS with root squash, root may lack that on a directory that is already
     // right, and that must not be a failure.
     let top = fs::open(&path, OFlags::PATH | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty());
-    let top = top.map_err(|errno| message::describe_failure(&Failure { step: Step::Open, path, errno }))?;
+    let top = top.map_err(|errno| {
+        message::describe_failure(job, &path.to_string_lossy(), &Failure { step: Step::Read, errno, wanted: None })
+    })?;
 
     let progress = Arc::<Progress>::default();
     log_periodically(progress.clone());
     let mut job = job.clone();
     job.supplemental_groups.extend(own_groups());
     let job = &job;
-    let outcome = fixer::run(job, &top, &progress);
-    let message = message::describe(job, &outcome);
+    let log = |path: &str, before: &Rights, after: &Rights| {
+        eprintln!("{}", message::describe_change(job, path, before, after));
+    };
+    let outcome = fixer::run(job, &top, &progress, &log);
+    let message = message::describe(job, claim.as_deref(), &outcome);
     if outcome.status() == Status::Failed { Err(message) } else { Ok(message) }
 }
 

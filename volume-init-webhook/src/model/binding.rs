@@ -9,8 +9,6 @@ use common::{
 use k8s_openapi::api::core::v1::{NodeSelectorTerm, VolumeNodeAffinity};
 use serde::Deserialize;
 
-use super::claim::Claim;
-
 /// An annotation of a PV. kubelet adds the gid in it to the supplemental groups of every pod that mounts the PV.
 const GROUP: &str = "pv.beta.kubernetes.io/gid";
 
@@ -19,15 +17,12 @@ const GROUP: &str = "pv.beta.kubernetes.io/gid";
 pub struct BoundClaim {
     #[serde(skip)]
     pub uid: String,
-    #[serde(skip)]
-    pub class: String,
     pub volume_name: String,
 }
 
 impl BoundClaim {
     pub fn read(object: &Object) -> Result<Self, Unreadable> {
-        let class = Claim::read(object)?.class.unwrap_or_default().into();
-        Ok(Self { uid: object.uid().into(), class, ..object.spec_within(LARGEST_CLAIM_SPEC)? })
+        Ok(Self { uid: object.uid().into(), ..object.spec_within(LARGEST_CLAIM_SPEC)? })
     }
 }
 
@@ -36,7 +31,6 @@ impl BoundClaim {
 pub struct BoundVolume {
     #[serde(skip)]
     pub group: Option<u32>,
-    pub storage_class_name: String,
     claim_ref: Option<ClaimReference>,
     host_path: Option<Directory>,
     local: Option<Directory>,

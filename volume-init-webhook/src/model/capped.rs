@@ -21,12 +21,6 @@ impl<T, const MOST: usize> Default for Capped<T, MOST> {
     }
 }
 
-impl<T, const MOST: usize> Capped<T, MOST> {
-    pub fn retain(&mut self, keep: impl FnMut(&T) -> bool) {
-        self.0.retain(keep);
-    }
-}
-
 impl<T, const MOST: usize> Deref for Capped<T, MOST> {
     type Target = [T];
 

@@ -22,6 +22,9 @@ pub const INITIALIZER: Kind = Kind::new("storage.kubesphere.io/v1alpha1", "Initi
 #[kube(group = "storage.kubesphere.io", version = "v1alpha1", kind = "Initializer", status = "Status")]
 #[kube(doc = "Chooses an init container for each matching claim of a new pod.")]
 #[kube(printcolumn = r#"{"name":"Enabled","type":"boolean","jsonPath":".spec.enabled"}"#)]
+#[kube(
+    printcolumn = r#"{"name":"Dry run","type":"boolean","jsonPath":".spec.pvcInitializers[?(@.ownership.dryRun==true)].ownership.dryRun"}"#
+)]
 #[kube(printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[0].status"}"#)]
 #[kube(printcolumn = r#"{"name":"Problem","type":"string","jsonPath":".status.conditions[0].message"}"#)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -66,8 +69,14 @@ pub struct PvcInitializer {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, Serialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Ownership {
-    /// When to go below what the pod mounts, on any volume: Never, OnRootMismatch or Always. Without it, a volume that
-    /// is the pod's own is walked as its fsGroupChangePolicy says, and on a shared one unusable data is only reported.
+    /// The owner of all that a pod mounts, unless a label of the pod or its PVC names another.
+    #[schemars(range(min = 0, max = 2_147_483_647))]
+    pub uid: Option<i64>,
+    /// The group of all that a pod mounts, unless a label of the pod or its PVC names another.
+    #[schemars(range(min = 0, max = 2_147_483_647))]
+    pub gid: Option<i64>,
+    /// How far to go below what the pod mounts: Never, OnRootMismatch or Always. The last two also say that each
+    /// matched volume is one workload's, so that root's files which the pod cannot use go to its user.
     pub recursive: Option<Recursive>,
     /// Change nothing, and say in the termination message what would change. The pod always starts.
     pub dry_run: bool,
@@ -75,7 +84,8 @@ pub struct Ownership {
     pub directory_mode: Option<IntOrString>,
     /// An octal mode in quotes, such as "0664".
     pub file_mode: Option<IntOrString>,
-    /// Names to leave alone at any depth. Replaces the default: lost+found, .snapshot and .zfs.
+    /// Names to leave alone at any depth. Replaces the default: lost+found, .snapshot, .zfs, #recycle, #snapshot,
+    /// @eaDir and @Recycle.
     pub exclude: Option<Vec<String>>,
     /// What this leaves out is copied from the container that mounts the volume.
     pub resources: Option<Resources>,

@@ -10,7 +10,7 @@ pub const DEFAULT_CONTAINER: &str = "kubectl.kubernetes.io/default-container";
 pub const VPA_UPDATES: &str = "vpaUpdates";
 pub const SCC: &str = "openshift.io/scc";
 
-// Labels of pods. `uid` or `gid` follows, and a volume's name and a dot may come first.
+// Labels of pods and PVCs. `uid` or `gid` follows. On a pod, a volume's name and a dot may come first.
 pub const OWNER_LABELS: &str = "volume.storage.kubesphere.io/";
 
 // Annotations of namespaces.

@@ -15,6 +15,7 @@ use super::initializer::INITIALIZER;
 use crate::model::{
     initializer::{self, Matcher, Ownership, Resources, Spec},
     names::BUILT_IN,
+    security,
     selector::Selector,
 };
 
@@ -119,6 +120,9 @@ fn action(spec: &Spec, rule: &initializer::PvcInitializer) -> Result<Action, Str
         (None, Some(ownership)) => {
             if let Some(name) = ownership.exclude.iter().flatten().find(|name| fixer::parse_name(name).is_err()) {
                 return Err(format!("exclude takes names, and {} is a path", quote(name)));
+            }
+            if let Some(id) = ownership.uid.iter().chain(&ownership.gid).find(|id| security::id(Some(**id)).is_none()) {
+                return Err(format!("uid and gid take a number from 0 to 2147483647, not {id}"));
             }
             ownership.resources.iter().try_for_each(check_resources)?;
             let modes = Modes {

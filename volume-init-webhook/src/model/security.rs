@@ -52,3 +52,8 @@ impl Security {
         self.privileged == Some(true) || has(&self.capabilities.add) || !has(&self.capabilities.drop)
     }
 }
+
+/// A uid or gid, if it is in the range that Kubernetes allows: 0 to 2147483647.
+pub fn id(number: Option<i64>) -> Option<u32> {
+    u32::try_from(i32::try_from(number?).ok()?).ok()
+}

@@ -33,7 +33,8 @@ impl Confinement<'_> {
 }
 
 impl<'a> PodVolume<'a, '_> {
-    pub(super) fn confinement(self, facts: &mut Facts) -> Result<Confinement<'a>, String> {
+    /// `default` is the Pod Security level of a namespace that names none.
+    pub(super) fn confinement(self, facts: &mut Facts, default: Level) -> Result<Confinement<'a>, String> {
         let namespace = match facts.namespace(self.namespace) {
             Ok(namespace) => Some(namespace),
             Err(Lack::Absent) => None,
@@ -42,7 +43,7 @@ impl<'a> PodVolume<'a, '_> {
         let is_restricted = match namespace.and_then(|namespace| namespace.labels.get(ENFORCE)) {
             // The API server, too, takes a level that it does not know for the strictest.
             Some(level) => !matches!(level, "privileged" | "baseline"),
-            None => self.options.default_pod_security == Level::Restricted,
+            None => default == Level::Restricted,
         };
         let scc = self.pod.annotations.get(SCC).unwrap_or(DEFAULT_SCC);
         let has_sccs = namespace.is_some_and(|namespace| namespace.ranges.is_some());

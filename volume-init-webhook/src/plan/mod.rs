@@ -19,17 +19,24 @@ use std::{collections::HashSet, time::Duration};
 
 use clap::{Args, ValueEnum};
 use common::{cluster::object::Unreadable, serve::settings, values::text};
+use fixer::Modes;
 
-pub use self::matching::Miss;
 use self::{
+    confinement::Confinement,
     resources::Resize,
-    write::{ContainerKind, InitContainer},
+    write::{ContainerKind, Fixer, InitContainer},
+};
+pub use self::{
+    matching::Miss,
+    ownership::Task,
+    waiter::{NO_RULE, task_for_the_agent},
 };
 use crate::{
     model::{
         claim::Claim,
+        initializer::{OnError, Ownership},
         names::{INFIX, MIRROR, OPT_OUT, OWNER_LABELS},
-        pod::{Ephemeral, Index, Pod, Use, Volume},
+        pod::{Index, Pod, Use, Volume},
         rules::{Action, Rule},
     },
     state::{Facts, Lack},
@@ -107,7 +114,15 @@ pub struct Verdict<'a> {
     /// The rules that came first and did not match.
     pub misses: Vec<(&'a Rule, Miss<'a>)>,
     pub outcome: Outcome<'a>,
+    /// What an `ownership` rule takes here, even if it is skipped for lack of that.
+    pub needs: Needs,
     resize: Option<Resize>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Needs {
+    pub our_image: bool,
+    pub node_agent: bool,
 }
 
 #[derive(Debug)]
@@ -128,7 +143,6 @@ struct PodVolume<'a, 'c> {
     volume: &'a Volume,
     /// The claim that an ephemeral volume will have.
     template: Option<&'c Result<Claim, Unreadable>>,
-    options: &'c Options,
     /// The subPaths are being worked out for the node agent. Unlike a container, it cannot get a variable from a
     /// ConfigMap, a Secret or the pod's status.
     on_node: bool,
@@ -142,26 +156,16 @@ pub fn decide<'a>(
     facts: &mut Facts,
     options: &Options,
 ) -> Decision<'a> {
-    if pod.annotations.get(OPT_OUT).and_then(text::boolean) == Some(false) {
-        return Decision { exempt: Some("it is annotated pvkit.dev/volume-init: \"false\""), ..Decision::default() };
-    }
-    if pod.annotations.get(MIRROR).is_some() {
-        return Decision { exempt: Some("it is a mirror pod"), ..Decision::default() };
-    }
-    if let Some(limit) = &pod.too_large {
-        return Decision { exempt: Some(limit), ..Decision::default() };
+    if let Some(why) = exemption(pod) {
+        return Decision { exempt: Some(why), ..Decision::default() };
     }
     let index = &pod.index();
     let mut taken: HashSet<_> = pod.spec.containers.iter().map(|container| container.name.clone()).collect();
     let (mut verdicts, mut added) = (Vec::new(), 0);
     for volume in pod.spec.claims() {
-        let mut template = volume.ephemeral.as_ref().map(Ephemeral::claim);
-        if let Some(Ok(Claim { class: class @ None, .. })) = &mut template {
-            *class = facts.default_class().map(Box::from);
-        }
-        let pod_volume =
-            PodVolume { pod, index, namespace, volume, template: template.as_ref(), options, on_node: false };
-        let mut verdict = pod_volume.judge(rules, facts, &taken);
+        let template = template_claim(volume, facts);
+        let pod_volume = PodVolume { pod, index, namespace, volume, template: template.as_ref(), on_node: false };
+        let mut verdict = pod_volume.judge(rules, facts, options, &taken);
         if let Outcome::Inject(rule, container) = &verdict.outcome {
             added += container.size();
             if added > LARGEST_ADDITION {
@@ -176,10 +180,27 @@ pub fn decide<'a>(
     Decision { exempt: None, verdicts }
 }
 
+/// Why the whole pod is left alone, if it is.
+fn exemption(pod: &Pod) -> Option<&str> {
+    if pod.annotations.get(OPT_OUT).and_then(text::boolean) == Some(false) {
+        return Some("it is annotated pvkit.dev/volume-init: \"false\"");
+    }
+    pod.annotations.get(MIRROR).map(|_| "it is a mirror pod").or(pod.too_large.as_deref())
+}
+
+/// The claim that Kubernetes will make for the volume, if that is an ephemeral one.
+fn template_claim(volume: &Volume, facts: &Facts) -> Option<Result<Claim, Unreadable>> {
+    let mut template = volume.ephemeral.as_ref()?.claim();
+    if let Ok(Claim { class: class @ None, .. }) = &mut template {
+        *class = facts.default_class().map(Box::from);
+    }
+    Some(template)
+}
+
 impl<'a: 'c, 'c> PodVolume<'a, 'c> {
-    fn judge(self, rules: &[&'a Rule], facts: &mut Facts, taken: &HashSet<String>) -> Verdict<'a> {
-        let mut verdict =
-            Verdict { volume: &self.volume.name, misses: Vec::new(), outcome: Outcome::NoMatch, resize: None };
+    fn judge(self, rules: &[&'a Rule], facts: &mut Facts, options: &Options, taken: &HashSet<String>) -> Verdict<'a> {
+        let (volume, needs) = (&self.volume.name, Needs::default());
+        let mut verdict = Verdict { volume, misses: Vec::new(), outcome: Outcome::NoMatch, needs, resize: None };
         let present = |name: &String| self.index.init_containers.get(name.as_str());
         // The API server can call us twice for one pod. If the PVC has appeared in between, another rule may match now,
         // and the volume would get a second container. So first look for the container of any rule.
@@ -193,7 +214,8 @@ impl<'a: 'c, 'c> PodVolume<'a, 'c> {
                 continue;
             }
             let name = self.name(rule, taken);
-            verdict.outcome = match present(&name).is_none().then(|| self.container(rule, &name, facts)) {
+            let container = || self.container(rule, &name, facts, options, &mut verdict.needs);
+            verdict.outcome = match present(&name).is_none().then(container) {
                 None => Outcome::Present(name),
                 Some(Ok(container)) => Outcome::Inject(rule, container),
                 Some(Err(why)) => Outcome::Skip(rule, why),
@@ -229,12 +251,19 @@ impl<'a: 'c, 'c> PodVolume<'a, 'c> {
         self.index.uses(&self.volume.name).iter().filter(|used| !used.mount.read_only)
     }
 
-    fn container(self, rule: &Rule, name: &str, facts: &mut Facts) -> Result<InitContainer, String> {
+    fn container(
+        self,
+        rule: &Rule,
+        name: &str,
+        facts: &mut Facts,
+        options: &Options,
+        needs: &mut Needs,
+    ) -> Result<InitContainer, String> {
         self.check_writable(facts)?;
-        let confinement = self.confinement(facts)?;
+        let confinement = self.confinement(facts, options.default_pod_security)?;
         let kind = match &rule.action {
             Action::Template { container, root } => {
-                let (container, is_root) = self.instantiate(container, root)?;
+                let (container, is_root) = self.instantiate(container, root, facts)?;
                 if let Some(why) = confinement.forbids_root().filter(|_| is_root) {
                     return Err(why);
                 }
@@ -247,16 +276,42 @@ impl<'a: 'c, 'c> PodVolume<'a, 'c> {
                 ContainerKind::Own(container)
             }
             Action::Fix { ownership, modes } => {
-                let fixer = self.fixer(ownership, *modes, confinement, facts)?;
-                ContainerKind::Fixer(Box::new(match (self.options.agent.node_agent, confinement.forbids_root()) {
-                    (AgentUse::Off, Some(why)) => return Err(format!("{why}: add the component node-agent")),
-                    (AgentUse::Off | AgentUse::Fallback, None) => fixer,
-                    _ => self.waiter(fixer, (ownership, *modes), confinement, facts),
-                }))
+                let fixer = self.fixer(ownership, *modes, confinement, facts, options)?;
+                *needs = Needs { our_image: true, node_agent: fixer.waiter.is_some() };
+                if let (AgentUse::Off, Some(why)) = (options.agent.node_agent, confinement.forbids_root()) {
+                    needs.our_image = false;
+                    return Err(format!("{why}: add the component node-agent"));
+                }
+                ContainerKind::Fixer(Box::new(fixer))
             }
             Action::Dangling(name) => return Err(format!("it has no container {name}")),
         };
-        Ok(InitContainer { name: name.to_owned(), kind, pull_secrets: self.pull_secrets(&rule.action, facts)? })
+        let pull_secrets = self.pull_secrets(&rule.action, facts, options)?;
+        Ok(InitContainer { name: name.to_owned(), kind, pull_secrets })
+    }
+
+    /// The built-in container. It is a waiter where root is forbidden, or the settings always want one.
+    fn fixer(
+        self,
+        ownership: &Ownership,
+        modes: Modes,
+        confinement: Confinement,
+        facts: &mut Facts,
+        options: &Options,
+    ) -> Result<Fixer, String> {
+        let waits = options.agent.node_agent == AgentUse::Always || confinement.forbids_root().is_some();
+        let claim = self.volume.persistent_volume_claim.as_ref();
+        Ok(Fixer {
+            task: if waits { self.task_on_node(ownership, modes, facts) } else { self.task(ownership, modes, facts) }?,
+            image: options.fixer_image.clone().ok_or("the webhook has no --fixer-image")?,
+            // A dry run must never keep a pod from starting.
+            on_error: if ownership.dry_run { OnError::Continue } else { ownership.on_error },
+            volume: self.volume.name.clone(),
+            claim: claim.map(|source| format!("{}/{}", self.namespace, source.claim_name)),
+            takes_only_defaults: confinement.takes_only_defaults(),
+            resources: self.resources(ownership).unwrap_or_default(),
+            waiter: waits.then(|| self.waiter(options.agent.node_agent_timeout, confinement)),
+        })
     }
 
     fn check_writable(self, facts: &mut Facts) -> Result<(), String> {
@@ -276,17 +331,23 @@ impl<'a: 'c, 'c> PodVolume<'a, 'c> {
         match self.claim(facts) {
             Ok(claim) if claim.block => Err("it is a Block volume".into()),
             Ok(claim) if claim.read_only => Err("the claim is read-only".into()),
+            Ok(Claim { class: Some(class), .. })
+                if !class.is_empty() && facts.class(class).is_ok_and(|class| class.read_only) =>
+            {
+                Err("the claim's StorageClass is read-only".into())
+            }
             Ok(_) | Err(Lack::Absent) => Ok(()),
             Err(Lack::Unreadable(cause)) => Err(format!("the claim cannot be read: {cause}")),
         }
     }
 
-    /// The pod's `uid` or `gid` label for this volume. An empty one for the volume cancels the general one.
-    fn label(self, which: &str) -> Option<(String, &'c str)> {
-        let general = format!("{OWNER_LABELS}{which}");
-        let keys = [format!("{}.{general}", self.volume.name), general];
-        keys.into_iter()
-            .find_map(|key| self.pod.labels.get(&key).map(|value| (key, value)))
-            .filter(|(_, v)| !v.is_empty())
+    /// The `uid` or `gid` label that holds, as the words for it and its value: the pod's for this volume, else the pod's
+    /// for all, else the PVC's. One that is empty names nobody, and so cancels those that come after it.
+    fn owner_label(self, which: &str, facts: &mut Facts) -> Option<(String, String)> {
+        let key = format!("{OWNER_LABELS}{which}");
+        let of_pod = |key: &str| Some((format!("the label {key}"), self.pod.labels.get(key)?.to_owned()));
+        let of_claim =
+            || Some((format!("the PVC's label {key}"), self.claim(facts).ok()?.labels.get(&key)?.to_owned()));
+        of_pod(&format!("{}.{key}", self.volume.name)).or_else(|| of_pod(&key)).or_else(of_claim)
     }
 }

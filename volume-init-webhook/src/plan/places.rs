@@ -5,6 +5,7 @@
 use std::{
     cmp::Reverse,
     collections::{BTreeMap, BTreeSet},
+    path::Path,
 };
 
 use common::values::text::{clean_path, is_within, quote};
@@ -18,6 +19,8 @@ use crate::model::{expansion::literal, names::DEFAULT_CONTAINER, pod::Use};
 
 const MOST_PLACES: usize = 256;
 const MOST_USERS: usize = 32;
+/// Of a volume's mounts, so many are compared with their containers' other mounts.
+const MOST_OUTER_MOUNTS: usize = 16;
 const TOP: &str = "/";
 
 #[derive(Debug, Default)]
@@ -28,10 +31,7 @@ pub struct Places {
     /// The places that the pod's own init containers write, each with the position of the first that does.
     written_by_init: BTreeMap<String, usize>,
     /// All who mount any part of the volume.
-    pub users: BTreeSet<User>,
-    /// These two are true if they are for any container: see `Process`.
-    pub keeps_root_files: bool,
-    pub root_goes_first: bool,
+    users: BTreeSet<User>,
     pub expressions: Expressions,
     /// Why the path of some writable mount cannot be worked out, if there is such a mount.
     pub unknown: Option<String>,
@@ -72,24 +72,20 @@ impl Places {
 }
 
 impl<'a: 'c, 'c> PodVolume<'a, 'c> {
-    /// `has_label` says that the pod names an owner in its uid or gid label. Every container that writes then counts as
+    /// `has_owner` says that somebody has named an owner. Every container that writes then counts as
     /// a writer, even if its own user is not known.
-    pub(super) fn places(self, has_label: bool) -> Result<Places, String> {
+    pub(super) fn places(self, has_owner: bool) -> Result<Places, String> {
         let mut places = Places { expressions: Expressions::new(self.on_node), ..Places::default() };
         // A container may leave its user to its image, and so give us nobody to prepare the volume for. If another
-        // container does name a user, the unknown one counts as a writer all the same. Otherwise a sidecar would become
-        // the owner of the application's volume, and nobody would be warned that the application cannot write.
+        // container does name a user, the unknown one counts all the same. Otherwise a sidecar would become the owner of
+        // the application's volume, and nobody would be warned that the application cannot write.
         let serves_another = self.writable_mounts().any(|used| self.process(used).served.is_some());
-        let mut working_directories = Vec::new();
+        let (mut working_directories, mut outer_mounts) = (Vec::new(), Vec::new());
         for used in self.ranked_mounts() {
             let (process, writes) = (self.process(used), !used.mount.read_only);
-            let counts_anyway = writes && (has_label || (process.is_unknown && serves_another));
-            let user = process.served.or(counts_anyway.then_some(User::ANY));
-            places
-                .users
-                .extend(user.or(process.is_unknown.then_some(User::ANY)).into_iter().chain(process.powerless_root));
-            places.keeps_root_files |= process.keeps_root_files;
-            places.root_goes_first |= process.goes_first;
+            let unknown = process.unknown.filter(|_| serves_another);
+            let user = process.served.or(unknown).or((writes && has_owner).then_some(User::ANY));
+            places.users.extend(user);
             if !writes && user.is_none() {
                 continue;
             }
@@ -100,7 +96,10 @@ impl<'a: 'c, 'c> PodVolume<'a, 'c> {
                         *first = used.position.min(*first);
                     }
                     working_directories.extend(working_directory(used, &path).zip(user).map(|found| (found, used)));
-                    add_users(&mut places.entry(&path, Purpose::Mount).writers, &user);
+                    outer_mounts.extend((outer_mounts.len() < MOST_OUTER_MOUNTS).then(|| (used, path.clone())));
+                    let place = places.entry(&path, Purpose::Mount);
+                    place.root_writes |= process.may_be_root;
+                    add_users(&mut place.writers, &user);
                 }
                 Ok(path) => add_users(&mut places.entry(&path, Purpose::Mount).readers, &user),
                 Err(why) => places.unknown = places.unknown.or(Some(why).filter(|_| writes)),
@@ -122,6 +121,11 @@ impl<'a: 'c, 'c> PodVolume<'a, 'c> {
             place.may_make &= may_make;
             add_users(&mut place.writers, [&user]);
             places.check_limits()?;
+        }
+        // And with the directory or file on which it puts another mount of the container.
+        let room = MOST_PLACES - places.by_path.len();
+        for path in outer_mounts.iter().flat_map(|(used, path)| mount_points(used, path)).take(room) {
+            places.entry(&path, Purpose::MountPoint);
         }
         Ok(places)
     }
@@ -152,17 +156,26 @@ fn sub_path(used: &Use, expressions: &mut Expressions) -> Result<String, String>
 
 /// The clean path in the volume of the container's `workingDir`, if that lies below this mount, which shows `place`.
 fn working_directory(used: &Use, place: &str) -> Option<String> {
-    // This runs for each mount and compares it with all others. A pod with 100,000 mounts would stall the webhook, so
-    // past a limit the working directory is left out.
-    if used.container.volume_mounts.len() > MOST_PLACES {
-        return None;
-    }
-    let directory = clean_path(used.container.working_dir.as_deref().filter(|path| path.len() <= 4096)?);
-    let mount_path = clean_path(&used.mount.path);
-    let inside = directory.strip_prefix(&mount_path).filter(|_| is_within(&directory, &mount_path))?;
+    let directory = used.container.working_dir.as_deref().filter(|_| has_few_mounts(used))?;
+    let path = path_in_volume(used, place, directory)?;
     // Another mount may cover that part of this one.
-    let mut others = used.container.volume_mounts.iter().map(|mount| clean_path(&mount.path));
-    let is_covered = others.any(|other| other.len() > mount_path.len() && is_within(&directory, &other));
-    let path = clean_path(&format!("{place}/{}", literal(inside)));
-    (!is_covered && path != place && stays_inside(inside.trim_start_matches('/'))).then_some(path)
+    (!mount_points(used, place).any(|point| is_within(&path, &point))).then_some(path)
+}
+
+/// The clean paths in the volume on which the container has other mounts. This one shows `place`.
+fn mount_points<'u>(used: &'u Use, place: &'u str) -> impl Iterator<Item = String> + 'u {
+    let mounts = used.container.volume_mounts.iter().take_while(|_| has_few_mounts(used));
+    mounts.filter_map(|mount| path_in_volume(used, place, &mount.path))
+}
+
+/// Each mount is compared with all others of its container, so a container with 100,000 would stall the webhook.
+fn has_few_mounts(used: &Use) -> bool {
+    used.container.volume_mounts.len() <= MOST_PLACES
+}
+
+/// The clean path in the volume of `path` in the container, if that lies below this mount, which shows `place`.
+fn path_in_volume(used: &Use, place: &str, path: &str) -> Option<String> {
+    let inside =
+        Path::new(Some(path).filter(|path| path.len() <= 4096)?).strip_prefix(&*used.mount.path).ok()?.to_str()?;
+    (!inside.is_empty() && stays_inside(inside)).then(|| clean_path(&format!("{place}/{}", literal(inside))))
 }

@@ -1,6 +1,6 @@
 //! The pull secrets that a pod needs for our image.
 
-use super::PodVolume;
+use super::{Options, PodVolume};
 use crate::{
     model::{initializer::OnError, pull_secret, rules::Action},
     state::Facts,
@@ -11,11 +11,11 @@ impl PodVolume<'_, '_> {
     ///
     /// A pod whose init container cannot be pulled never starts, even if its volume needs no change. So where the
     /// namespace has no login for our image, the pod is left as it is, unless the rule wants it held on failure.
-    pub(super) fn pull_secrets(self, action: &Action, facts: &Facts) -> Result<Vec<String>, String> {
-        let (Action::Fix { ownership, .. }, Some(image)) = (action, &self.options.fixer_image) else {
+    pub(super) fn pull_secrets(self, action: &Action, facts: &Facts, options: &Options) -> Result<Vec<String>, String> {
+        let (Action::Fix { ownership, .. }, Some(image)) = (action, &options.fixer_image) else {
             return Ok(Vec::new());
         };
-        let names = &self.options.fixer_pull_secret;
+        let names = &options.fixer_pull_secret;
         let usable: Vec<_> = names.iter().filter(|name| facts.has_pull_secret(self.namespace, name)).cloned().collect();
         // A dry run must never keep a pod from starting.
         let may_hold = ownership.on_error == OnError::Fail && !ownership.dry_run;

@@ -4,7 +4,7 @@ use common::values::text::{clean_path, is_within, quote};
 use serde_json::{Map, Value, json};
 
 use super::{OWN_ROOT, PodVolume};
-use crate::model::expansion::literal;
+use crate::{model::expansion::literal, state::Facts};
 
 /// The volume is mounted at `mountPathRoot/VOLUME`, and the tenant names the volume. One named `bin` would put the
 /// tenant's files in place of the image's programs, and they would run with the container's rights, often root's. So a
@@ -41,7 +41,12 @@ const SYSTEM: &[&str] = &[
 
 impl PodVolume<'_, '_> {
     /// The container, and whether it may run as root.
-    pub(super) fn instantiate(self, template: &Map<String, Value>, root: &str) -> Result<(Value, bool), String> {
+    pub(super) fn instantiate(
+        self,
+        template: &Map<String, Value>,
+        root: &str,
+        facts: &mut Facts,
+    ) -> Result<(Value, bool), String> {
         let mut container = Value::Object(template.clone());
         let used = list(&container, "volumeMounts").chain(list(&container, "volumeDevices"));
         let known = |name: &&str| self.index.volumes.contains(name);
@@ -51,7 +56,10 @@ impl PodVolume<'_, '_> {
         let path = self.mount_path(&container, root)?;
         let variable = |name: &str, value: &str| json!({"name": name, "value": literal(value)});
         let ids = [("PVC_1_UID", "uid"), ("PVC_1_GID", "gid")];
-        let ids = ids.into_iter().filter_map(|(name, which)| Some(variable(name, self.label(which)?.1)));
+        let ids = ids.into_iter().filter_map(|(name, which)| {
+            let (_, value) = self.owner_label(which, facts)?;
+            (!value.is_empty()).then(|| variable(name, &value))
+        });
         container["env"] =
             list(&container, "env").cloned().chain([variable("PVC_1_MOUNT_PATH", &path)]).chain(ids).collect();
         let mount = json!({"name": self.volume.name, "mountPath": path});

@@ -3,29 +3,19 @@
 use fixer::User;
 
 use super::PodVolume;
-use crate::model::{pod::Use, security::Capability};
-
-/// A uid or gid, if it is in the range that Kubernetes allows: 0 to 2147483647.
-pub fn id(number: Option<i64>) -> Option<u32> {
-    u32::try_from(i32::try_from(number?).ok()?).ok()
-}
+use crate::model::{
+    pod::Use,
+    security::{Capability, id},
+};
 
 /// What the user of one container means for the volume.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Process {
     /// The user to prepare the volume for, if the pod says enough to serve one.
     pub served: Option<User>,
-    /// The image decides the user, and the pod has no group through which to serve it.
-    pub is_unknown: bool,
-    /// Set if it is or may be root and lacks `CAP_DAC_OVERRIDE`. Modes bind it like any user, so giving root's files
-    /// away could lock it out.
-    pub powerless_root: Option<User>,
-    /// It is or may be root, and is not just an init container that sets things up. Files that root owns may then be
-    /// meant to stay root's.
-    pub keeps_root_files: bool,
-    /// It is an init container that may be root and has `CAP_CHOWN`. It may well mend, after the fixer and before the
-    /// application, what the fixer has to leave.
-    pub goes_first: bool,
+    /// Set in place of that if the image decides the user, and the pod has no `fsGroup` through which to serve it.
+    pub unknown: Option<User>,
+    pub may_be_root: bool,
 }
 
 impl PodVolume<'_, '_> {
@@ -39,26 +29,19 @@ impl PodVolume<'_, '_> {
         let may_be_root = uid.map_or(own.run_as_non_root.or(pod.run_as_non_root) != Some(true), |uid| uid == 0);
         let (passes_modes, may_chown) = (own.gives_root(Capability::DacOverride), own.gives_root(Capability::Chown));
         let ends_first = used.is_init && !used.container.is_sidecar();
-        let root = User { uid: Some(0), gid: gid.or(Some(0)) };
         let served = match uid {
             // An init container that is root with either capability can get at any file, and needs nothing from us.
             Some(0) if ends_first && (passes_modes || may_chown) => None,
             // Root itself needs nothing. But its entrypoint often switches to a user of the image, which counts on
             // `fsGroup`. So with that, the volume is prepared for an unknown user in that group.
             Some(0) if passes_modes => self.fs_group().filter(|gid| *gid != 0).map(|_| User::ANY),
-            Some(0) => Some(root),
+            Some(0) => Some(User { uid, gid: gid.or(Some(0)) }),
             // An image that is given no user and no group may well start as root, and look after its files itself.
             None if may_be_root && self.fs_group().is_none() && (!passes_modes || gid.is_none_or(|gid| gid == 0)) => {
                 None
             }
             _ => Some(User { uid, gid }),
         };
-        Process {
-            served,
-            is_unknown: uid.is_none() && served.is_none(),
-            powerless_root: (may_be_root && !passes_modes).then_some(root),
-            keeps_root_files: may_be_root && !(ends_first && (passes_modes || may_chown)),
-            goes_first: may_be_root && ends_first && may_chown && !used.mount.read_only,
-        }
+        Process { served, unknown: (uid.is_none() && served.is_none()).then_some(User { uid, gid }), may_be_root }
     }
 }

@@ -3,10 +3,9 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use common::values::{patch, text};
-use fixer::Job;
 use serde_json::{Value, json};
 
-use super::{Decision, Miss, OWN_ROOT, Outcome, Verdict, resources::Resize};
+use super::{Decision, Miss, OWN_ROOT, Outcome, Task, Verdict, resources::Resize};
 use crate::model::{
     expansion::literal,
     initializer::OnError,
@@ -35,13 +34,9 @@ impl Verdict<'_> {
         let undecided = self.misses.iter().find(|(_, miss)| matches!(miss, Miss::Lacking(..)));
         let skipped = if let Outcome::Skip(rule, why) = &self.outcome { Some((rule, why.clone())) } else { None };
         let reasons = undecided.map(|(rule, miss)| (rule, miss.to_string())).into_iter().chain(skipped);
-        let in_part = self.fixer().and_then(|fixer| fixer.warnings.first()).cloned();
+        let in_part = self.fixer().and_then(|fixer| fixer.task.warnings.first()).cloned();
         let all = reasons.map(|(rule, why)| format!("skipped {}: {why}", rule.name)).chain(in_part);
         all.map(|warning| format!("volume {}: {warning}", self.volume))
-    }
-
-    pub fn is_for_the_agent(&self) -> bool {
-        self.fixer().is_some_and(|fixer| fixer.waiter.is_some())
     }
 
     pub fn fixer(&self) -> Option<&Fixer> {
@@ -71,18 +66,14 @@ pub enum ContainerKind {
 #[derive(Clone, Debug)]
 pub struct Fixer {
     pub image: String,
-    /// The paths of its places are as kubelet takes them in an argument: `$(NAME)` stands for one of `variables`.
-    pub job: Job,
+    pub task: Task,
     pub on_error: OnError,
-    pub variables: Vec<Value>,
     pub volume: String,
+    /// The key of its PVC. That of an ephemeral volume has no name yet.
+    pub claim: Option<String>,
     /// It must make do with the capabilities and the seccomp profile that every container gets.
     pub takes_only_defaults: bool,
     pub resources: Value,
-    /// What it will do, with a line for each place.
-    pub outlook: Vec<String>,
-    /// What it cannot do.
-    pub warnings: Vec<String>,
     /// If set, the pod gets this in place of the fixer, and the node agent does the job.
     pub waiter: Option<Waiter>,
 }
@@ -93,8 +84,6 @@ pub struct Waiter {
     pub uid: Option<u32>,
     pub gid: Option<u32>,
     pub names_seccomp_profile: bool,
-    /// Why the agent will do less than the root container would, if that is known already.
-    pub withheld: Option<String>,
 }
 
 #[derive(Debug)]
@@ -190,7 +179,7 @@ impl InitContainer {
         match &self.kind {
             ContainerKind::Own(object) => object.to_string().len(),
             ContainerKind::Fixer(fixer) => {
-                let variables = fixer.variables.iter().map(|variable| variable.to_string().len());
+                let variables = fixer.task.variables.iter().map(|variable| variable.to_string().len());
                 1024 + fixer.arguments().iter().map(|argument| argument.len() + 3).chain(variables).sum::<usize>()
             }
         }
@@ -212,7 +201,8 @@ impl Fixer {
     fn arguments(&self) -> Vec<String> {
         // kubelet expands `$(NAME)` in arguments. Only a place may use that, and its path is escaped already.
         let escape = |word: String| if word.starts_with("--place=") { word } else { literal(&word) };
-        self.command("fix", self.job.arguments().into_iter().map(escape), &self.mount_path())
+        let claim = self.claim.as_ref().map(|claim| format!("--claim={claim}"));
+        self.command("fix", self.task.job.arguments().into_iter().chain(claim).map(escape), &self.mount_path())
     }
 
     /// The fixer and the waiter end alike, and each takes one path.
@@ -229,7 +219,7 @@ impl Fixer {
     fn object(&self) -> Value {
         // DAC_READ_SEARCH would do for a dry run, but Pod Security `baseline` does not allow it.
         let capabilities: &[_] =
-            if self.job.dry_run { &["DAC_OVERRIDE"] } else { &["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID"] };
+            if self.task.job.dry_run { &["DAC_OVERRIDE"] } else { &["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID"] };
         let mut object = json!({
             "image": self.image,
             "imagePullPolicy": "IfNotPresent",
@@ -244,8 +234,8 @@ impl Fixer {
                 "seccompProfile": {"type": "RuntimeDefault"},
             },
         });
-        if !self.variables.is_empty() {
-            object["env"] = json!(self.variables);
+        if !self.task.variables.is_empty() {
+            object["env"] = json!(self.task.variables);
         }
         if self.takes_only_defaults {
             let only_drop = json!({"capabilities": {"drop": UNUSED_DEFAULTS, "add": null}, "seccompProfile": null});

@@ -10,13 +10,16 @@ use std::{
 };
 
 use e2e::{WEBHOOK, process::Sandbox, tools, until};
+use rustix::fs::{AtFlags, Gid, Mode, chmodat, chownat};
 use tempfile::TempDir;
 
 use crate::measure::{amount, comparison, median, milliseconds, ratio};
 
 /// The arguments for a pod with `runAsUser` and `fsGroup`, and for one whose image decides the user.
 const KNOWN_USER: [&str; 4] = ["fix", "--place=1001:1001=.", "--fs-group=1001", "--exclusive"];
-const IMAGES_USER: [&str; 5] = ["fix", "--place=any=.", "--fs-group=1001", "--exclusive", "--keeps-root-files"];
+const IMAGES_USER: [&str; 4] = ["fix", "--place=root,any=.", "--fs-group=1001", "--exclusive"];
+/// And for the first, once its PVC has the owner label.
+const NAMED_OWNER: [&str; 5] = ["fix", "--uid=1001", "--place=1001:1001=.", "--fs-group=1001", "--exclusive"];
 const CPU_GROUP: &str = "/sys/fs/cgroup/cpu/pvkit-bench";
 
 /// Returns it with its directories of 100 files each.
@@ -63,13 +66,29 @@ fn as_kubelet(path: &Path) {
 
 /// The least that any program must do: list each directory and look at each entry, on all cores.
 fn only_look(leaves: &[PathBuf]) {
+    on_all_cores(leaves, &|leaf| {
+        fs::read_dir(leaf).unwrap().for_each(|entry| drop(entry.unwrap().metadata().unwrap()))
+    });
+}
+
+/// The least that gives every file `fsGroup`: three calls by its name in its directory, on all cores. Unlike the fixer,
+/// it would follow a symlink that is swapped in, and looks for no ACL.
+fn only_change(leaves: &[PathBuf]) {
+    let change = |leaf: &PathBuf| {
+        let directory = fs::File::open(leaf).unwrap();
+        for entry in fs::read_dir(leaf).unwrap().map(Result::unwrap) {
+            let (name, mode) = (entry.file_name(), Mode::from_raw_mode(entry.metadata().unwrap().mode() | 0o660));
+            chownat(&directory, &name, None, Some(Gid::from_raw(1001)), AtFlags::SYMLINK_NOFOLLOW).unwrap();
+            chmodat(&directory, &name, mode, AtFlags::empty()).unwrap();
+        }
+    };
+    on_all_cores(leaves, &change);
+}
+
+fn on_all_cores(leaves: &[PathBuf], work: &(dyn Fn(&PathBuf) + Sync)) {
     thread::scope(|scope| {
         for share in leaves.chunks(leaves.len().div_ceil(thread::available_parallelism().unwrap().get())) {
-            scope.spawn(move || {
-                for entry in share.iter().flat_map(|leaf| fs::read_dir(leaf).unwrap()) {
-                    entry.unwrap().metadata().unwrap();
-                }
-            });
+            scope.spawn(move || share.iter().for_each(work));
         }
     });
 }
@@ -94,11 +113,21 @@ pub fn run() {
     let (directory, leaves) = tree(1000);
     let (top, fixer) = (directory.path(), tools::binary(WEBHOOK));
     let fix = |arguments: &[&str]| run_on(top, Command::new(&fixer).args(arguments));
-    let [kubelet, known, images] = two_starts(top, [&|| as_kubelet(top), &|| fix(&KNOWN_USER), &|| fix(&IMAGES_USER)]);
-    ratio("Fixer on 100,000 restored files, against kubelet's algorithm", "ms", kubelet.0, known.0, 1.0 / 1.5);
-    ratio("The next start", "ms", kubelet.1, known.1, 1.0 / 5.0);
-    comparison("Restored files, where the image decides the user", kubelet.0, images.0);
-    comparison("The next start, where the image decides the user", kubelet.1, images.1);
+    let [kubelet, floor, known, images, named] = two_starts(
+        top,
+        [&|| as_kubelet(top), &|| only_change(&leaves), &|| fix(&KNOWN_USER), &|| fix(&IMAGES_USER), &|| {
+            fix(&NAMED_OWNER)
+        }],
+    );
+    for (pod, (restored, next), goals) in [
+        ("with `runAsUser` and `fsGroup`", known, (2.5, 6.0)),
+        ("where the image decides the user", images, (1.5, 5.0)),
+        ("with a named owner", named, (2.5, 6.0)),
+    ] {
+        ratio(&format!("Fixer on 100,000 restored files, {pod}"), "ms", kubelet.0, restored, 1.0 / goals.0);
+        ratio("The next start", "ms", kubelet.1, next, 1.0 / goals.1);
+    }
+    comparison("Restored files, against a bare loop of `statx`, `chown` and `chmod`", floor.0, known.0);
 
     restore(top);
     fix(&KNOWN_USER);

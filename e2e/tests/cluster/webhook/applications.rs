@@ -36,8 +36,8 @@ fn as_root_each_pod_gets_its_own_sub_path_and_nothing_else() {
     assert!(disk.can_write("1001:0", "home/u1001") && disk.can_write("1002:0", "home/u1002"));
     assert!(!disk.can_write("1002:0", "home/u1001") && !disk.can_write("1001:0", "home"));
 
-    disk.prepare(&app(user(1001), sub_path("conf/app.ini")));
-    assert_eq!(disk.act("1001:0", "conf", "echo b >>app.ini; cat app.ini").unwrap(), "a\nb\n");
+    disk.prepare(&app(both(1001, 5), sub_path("conf/app.ini")));
+    assert_eq!(disk.act("1001:0:5", "conf", "echo b >>app.ini; cat app.ini").unwrap(), "a\nb\n");
 
     let expanding = |field: &str, team: &str| {
         let mut pod = app(user(1003), json!({"subPathExpr": "$(NAME)"}));
@@ -48,7 +48,7 @@ fn as_root_each_pod_gets_its_own_sub_path_and_nothing_else() {
     expanding("metadata.name", "");
     assert!(disk.can_write("1003:0", "app-0"));
     assert!(expanding("metadata.annotations['team']", "../out").contains("leads out of the volume"));
-    assert!(expanding("metadata.annotations['team']", "escape/tmp").contains("lies behind, a symlink"));
+    assert!(expanding("metadata.annotations['team']", "escape/tmp").contains("through a symlink"));
     disk.prepare(&app(user(1003), sub_path("$(NAME)")));
     assert_eq!(disk.as_root("LC_ALL=C ls .. ."), ".:\n$(NAME)\napp-0\nconf\nescape\nhome\n\n..:\nmessage\nvolume");
     assert_eq!(disk.rights(". conf home"), "0:0 755, 0:0 755, 0:0 755");
@@ -106,17 +106,14 @@ fn as_root_what_works_without_us_is_untouched() {
     let in_share = json!({"runAsUser": 1000, "runAsGroup": 1000, "fsGroup": 1000, "supplementalGroups": [5555]});
     for (script, security, message) in [
         ("chown 0:5555 .; chmod 2775 .", in_share, "changed 0"),
-        (
-            "chown 0:5555 .; chmod 2775 .",
-            both(1000, 1000),
-            "which is 0:5555 2775. It can if its image puts it in the group 5555",
-        ),
+        ("chown 0:5555 .; chmod 2775 .", both(1000, 1000), "add 5555 to the pod's supplementalGroups"),
         ("touch key; chmod 600 key; chown -R 1000 .", both(1000, 1000), "changed 0"),
         ("mkdir library; chown -R 911:911 .", json!({"supplementalGroups": [44]}), "no container"),
-        ("touch theirs; chown -R 2000 .", user(1000), "take it with the pod label"),
+        ("touch theirs; chown -R 2000 .", user(1000), "run as the user 2000"),
     ] {
         let mut disk = Disk::new(script);
-        disk.ownership = json!({"recursive": "Always", "onError": "Fail"});
+        disk.set_access_mode("ReadWriteMany");
+        disk.ownership = json!({"onError": "Fail"});
         let before = disk.rights("$(find)");
         let said = disk.prepare(&app(security, json!({})));
         assert!(said.contains(message) && disk.rights("$(find)") == before, "{script}: {said}");
@@ -125,20 +122,11 @@ fn as_root_what_works_without_us_is_untouched() {
 
 #[test]
 #[ignore = "needs root"]
-fn as_root_modes_are_set_without_a_user_and_where_the_server_refuses_owners() {
+fn as_root_modes_are_set_without_a_user() {
     let mut disk = Disk::new("");
     disk.ownership = json!({"directoryMode": "0777"});
     disk.prepare(&app(json!({}), json!({})));
     assert_eq!(disk.rights("."), "0:0 777");
-
-    for recursive in ["Always", "OnRootMismatch"] {
-        let mut disk = Disk::new("touch $(seq 300)");
-        (disk.ownership, disk.refuses) =
-            (json!({"directoryMode": "0777", "fileMode": "0666", "recursive": recursive}), "CHOWN");
-        let message = disk.prepare(&app(user(1000), json!({})));
-        assert!(message.starts_with("cannot change the owner of") && message.contains("modes were set"), "{message}");
-        assert_eq!(disk.as_root("stat -c '%u:%g %a' . * | sort -u"), "0:0 666\n0:0 777");
-    }
 }
 
 #[test]
@@ -148,6 +136,8 @@ fn as_root_a_group_that_an_acl_locks_out_gets_its_access_and_nobody_else_gains()
     for (path, mask) in [(".", 7), ("fresh", 6), ("looks-right", 6), ("masked", 4)] {
         disk.lock_group_out(path, mask);
     }
+    // Otherwise it would be private.
+    disk.as_root("chmod o+r masked");
     disk.ownership = json!({"recursive": "Always"});
     let pod = app(json!({"fsGroup": 1001}), json!({}));
     disk.prepare(&pod);

@@ -18,17 +18,20 @@ use tempfile::TempDir;
 
 use super::explain::explain;
 
-/// In a private mount namespace: PostgreSQL's package may be in root's home, and initdb insists on a name for its user.
-const OPEN_POSTGRESQL: &str = r#"
-    mount --bind "$PG/.." /mnt; mount -t tmpfs tmpfs "$CLOSED"; mkdir -p "${PG%/bin}"; mount --bind /mnt "${PG%/bin}"
+/// In a private mount namespace: a package may be in root's home, and its programs insist on a name for their user.
+const OPEN_PACKAGE: &str = r#"
+    mount --bind "$PACKAGE" /mnt; mount -t tmpfs tmpfs "$CLOSED"; mkdir -p "$PACKAGE"; mount --bind /mnt "$PACKAGE"
     mount --bind "$USERS" /etc/passwd; exec "$@""#;
+/// The variable in which a script finds the programs of each package.
+const PACKAGES: [(&str, &str); 2] = [("PG", "postgresql"), ("SSH", "openssh")];
 
 pub struct Disk {
     folder: TempDir,
     pub ownership: Value,
     /// A capability that the fixer is denied, as a server would refuse it that step.
     pub refuses: &'static str,
-    pub access_mode: &'static str,
+    /// The PVC. It starts as one that is bound to a volume of its own.
+    pub claim: Value,
     /// The groups that kubelet gives the fixer's container.
     pub groups: &'static str,
     is_mounted: bool,
@@ -93,7 +96,7 @@ impl Disk {
             folder,
             ownership: json!({}),
             refuses: "",
-            access_mode: "ReadWriteOnce",
+            claim: claim("default/data", "a").with(json!({"metadata": {"uid": "1"}, "spec": {"volumeName": "pvc-1"}})),
             groups: "0",
             is_mounted: !mount.is_empty(),
         };
@@ -101,6 +104,18 @@ impl Disk {
         disk.as_root(&format!("cd ..; {mount}"));
         disk.as_root(&format!("chmod 755 .; {script}"));
         disk
+    }
+
+    pub fn set_access_mode(&mut self, mode: &str) {
+        self.claim["spec"]["accessModes"] = json!([mode]);
+    }
+
+    /// Does to the PVC what the `kubectl label` command in a message does. `uid` is the image's user.
+    pub fn name_the_owner(&mut self, message: &str, uid: &str) {
+        let command = message.split('`').nth(1).expect(message);
+        let label = command.strip_prefix("kubectl -n default label pvc data ").expect(message).replace("UID", uid);
+        let (key, value) = label.split_once('=').unwrap();
+        self.claim["metadata"]["labels"] = json!({key: value});
     }
 
     pub fn top(&self) -> PathBuf {
@@ -118,8 +133,7 @@ impl Disk {
     pub fn admit(&self, pod: &Value) -> Value {
         let mut rule = example("local-path-ownership");
         rule["spec"]["pvcInitializers"][0]["ownership"] = self.ownership.clone();
-        let claim = claim("default/data", "a").with(json!({"spec": {"accessModes": [self.access_mode]}}));
-        let documents = [pod.clone(), claim, class("a", "rancher.io/local-path"), rule];
+        let documents = [pod.clone(), self.claim.clone(), class("a", "rancher.io/local-path"), rule];
         serde_json::from_str(&explain(&["--output=json"], &documents).unwrap()).unwrap()
     }
 
@@ -155,18 +169,19 @@ impl Disk {
     }
 
     /// Runs a script without capabilities, as `UID:GID:GROUP...`, in a folder of the volume as if that were mounted.
-    /// PostgreSQL's programs are in `$PG` if the script names that.
+    /// That folder is the user's home. A script that names one of `PACKAGES` gets that.
     pub fn act(&self, user: &str, place: &str, script: &str) -> Result<String, String> {
         let ids: Vec<_> = user.split(':').collect();
         let mut command = Command::new("unshare");
         command.arg("--mount");
-        if script.contains("$PG") {
-            let (package, users) = (tools::package("postgresql"), self.folder.path().join("passwd"));
-            fs::write(&users, format!("postgres:x:{}:{}::/:/bin/sh\n", ids[0], ids[1])).unwrap();
+        if let Some((variable, package)) = PACKAGES.iter().find(|(name, _)| script.contains(&format!("${name}"))) {
+            let (package, users) = (tools::package(package), self.folder.path().join("passwd"));
+            let home = self.top().join(place);
+            fs::write(&users, format!("postgres:x:{}:{}::{}:/bin/sh\n", ids[0], ids[1], home.display())).unwrap();
             let is_closed = |folder: &&Path| folder.metadata().unwrap().permissions().mode() & 1 == 0;
             command.env("CLOSED", package.ancestors().filter(is_closed).last().unwrap_or(&package));
-            command.env("PG", package.join("bin")).env("USERS", users).env("LC_ALL", "C");
-            command.args(["sh", "-ec", OPEN_POSTGRESQL, "sh"]);
+            command.env(variable, package.join("bin")).env("PACKAGE", &package).env("USERS", users).env("LC_ALL", "C");
+            command.args(["sh", "-ec", OPEN_PACKAGE, "sh"]);
         }
         command.args(["setpriv", "--inh-caps=-all", "--bounding-set=-all", "--reuid", ids[0], "--regid", ids[1]]);
         command.args(["--groups", &ids[1..].join(","), "sh", "-ec", script]).current_dir(self.top().join(place));

@@ -47,8 +47,8 @@ fn without_a_cluster_it_explains_a_stateful_set_from_the_files() {
         "StatefulSet default/db
   volume data
     local-path-ownership/local-path matches: adds the init container ownership-vol-data
-      \".\" is written by 1001: if fresh, it becomes 1001:1001 2775
-      all below that is prepared too, unless the volume is a network file system
+      \".\" is written by 1001: if empty, it becomes 1001:1001 2775
+      below that, what the pod cannot use is only reported
   volume logs
     local-path-ownership/local-path does not match: storageClass.fieldSelector provisioner In [\"rancher.io/local-path\"] fails: it is \"other\"
     no rule applies

@@ -1,4 +1,4 @@
-//! Volumes that have data on them already, and file systems that do not do as they are told.
+//! Volumes that have data on them already.
 
 use std::process::Command;
 
@@ -34,44 +34,73 @@ fn as_root_postgresql_starts_on_data_that_root_unpacked_or_an_earlier_uid_left()
     let pod = |security| app(security, json!({}));
     let exporter = [pod(json!({}))["spec"]["containers"][0].take(), container("exporter", user(65534), json!({}))];
     let with_exporter = with_containers(pod(both(999, 999)), &[], &exporter);
-    for (pod, place) in [(pod(both(999, 999)), "."), (pod(user(999)), "pgdata"), (with_exporter, "pgdata")] {
-        unpack(&disk, place, "--no-same-owner");
+    // The first advice works, also where the image decides the user.
+    let (roots, anothers) =
+        ("no other workload has this volume, name the owner", "run as the user 70: naming an owner would lock");
+    for (mode, pod, place, flag, advice) in [
+        ("ReadWriteOnce", pod(both(999, 999)), ".", "--no-same-owner", roots),
+        ("ReadWriteOnce", with_exporter, "pgdata", "--no-same-owner", roots),
+        ("ReadWriteMany", pod(user(999)), "pgdata", "--no-same-owner", roots),
+        ("ReadWriteOnce", pod(both(999, 999)), "pgdata", "--same-owner", anothers),
+        ("ReadWriteOnce", pod(json!({"fsGroup": 999})), ".", "--same-owner", anothers),
+        ("ReadWriteMany", pod(user(999)), ".", "--same-owner", anothers),
+        ("ReadWriteMany", pod(user(999)), "pgdata", "--same-owner", "Otherwise set recursive: Always in the rule"),
+    ] {
+        unpack(&disk, place, flag);
+        disk.set_access_mode(mode);
+        (disk.claim["metadata"]["labels"], disk.ownership) = (json!({}), json!({}));
+        let message = disk.prepare(&pod);
+        assert!(message.starts_with("cannot tell whether") && message.contains(advice), "{message}");
+        assert!(!starts(&disk, place), "{message}");
+        if flag == "--same-owner" {
+            // A backup pod does as it is told first, and the database keeps its files.
+            let backup = disk.prepare(&pod.clone().with(json!({"spec": {"securityContext": {"runAsUser": 70}}})));
+            assert!(!backup.contains("pgdata") && disk.act("70:70", place, POSTGRES).is_ok(), "{backup}");
+        }
+        disk.ownership = json!({"recursive": message.contains("recursive: Always").then_some("Always")});
+        disk.name_the_owner(&message, "999");
         let message = disk.prepare(&pod);
         assert!(!message.starts_with("cannot") && starts(&disk, place), "{message}");
     }
 
-    // The first advice works, also where the image decides the user.
-    for (mode, security, place, advice) in [
-        ("ReadWriteOnce", both(999, 999), "pgdata", "To mend that, take it with the pod label"),
-        ("ReadWriteOnce", json!({"fsGroup": 999}), ".", "If the pod fails on it, take it with the pod label"),
-        ("ReadWriteMany", user(999), ".", "To mend that, take it with the pod label"),
-        ("ReadWriteMany", user(999), "pgdata", "\"999\", with recursive: Always in the rule"),
-    ] {
-        unpack(&disk, place, "--same-owner");
-        (disk.access_mode, disk.ownership) = (mode, json!({}));
-        let message = disk.prepare(&pod(security.clone()));
-        assert!(message.starts_with("cannot") && message.contains(advice) && message.contains(LABEL), "{message}");
-        assert!(!message.contains("fsGroup") && !starts(&disk, place), "{message}");
-        disk.ownership = json!({"recursive": message.contains("recursive: Always").then_some("Always")});
-        let message = disk.prepare(&labelled(&pod(security), "999"));
-        assert!(!message.starts_with("cannot") && starts(&disk, place), "{message}");
+    // A rule can say it for all volumes, also for a pod that names no user.
+    for (ownership, security) in [(json!({"recursive": "Always"}), both(999, 999)), (json!({"uid": 999}), json!({}))] {
+        unpack(&disk, ".", "--no-same-owner");
+        (disk.claim["metadata"]["labels"], disk.ownership) = (json!({}), ownership);
+        let message = disk.prepare(&pod(security));
+        assert!(!message.starts_with("cannot") && starts(&disk, "."), "{message}");
     }
 }
 
 #[test]
 #[ignore = "needs root"]
-fn as_root_keys_gain_no_bits_and_stay_roots_where_a_container_may_be_root() {
-    let tree = "mkdir .ssh; touch .ssh/id .ssh/known_hosts notes; chmod 700 .ssh; chmod 600 .ssh/id; chmod 644 .ssh/known_hosts notes";
-    let paths = ".ssh .ssh/id .ssh/known_hosts notes";
-    let disk = Disk::new(tree);
-    let message = disk.prepare(&app(both(1001, 5), json!({})));
-    assert_eq!(message, r#""." was 0:0 0755, is 1001:5 2775, 4 changed below it; checked 5 entries, changed 5"#);
-    assert_eq!(disk.rights(paths), "1001:0 700, 1001:0 600, 1001:0 644, 1001:5 644");
+fn as_root_beside_a_root_container_postgresql_is_told_how_to_own_its_empty_directory() {
+    let mut disk = Disk::new("");
+    let containers = [container("setup", user(0), json!({})), container("db", json!({}), json!({}))];
+    let pod = with_containers(app(both(999, 999), json!({})), &containers[..1], &containers[1..]);
+    let message = disk.prepare(&pod);
+    assert!(message.starts_with("cannot tell whether the user 999 must own \".\""), "{message}");
+    assert!(disk.can_write("999:999", ".") && disk.act("999:999", ".", INITDB).is_err());
+    disk.name_the_owner(&message, "");
+    disk.prepare(&pod);
+    disk.act("999:999", ".", INITDB).unwrap();
+}
 
-    let disk = Disk::new(tree);
-    let message = disk.prepare(&app(json!({"fsGroup": 5}), json!({})));
-    assert!(message.starts_with("cannot tell whether") && message.contains(LABEL), "{message}");
-    assert_eq!(disk.rights(paths), "0:0 700, 0:0 600, 0:0 644, 0:5 664");
+#[test]
+#[ignore = "needs root"]
+fn as_root_keys_gain_no_bits_and_change_hands_only_where_the_rule_vouches_for_the_volume() {
+    let tree = "mkdir .ssh; touch .ssh/id .ssh/known_hosts notes; chmod 700 .ssh; chmod 600 .ssh/id; chmod 644 .ssh/known_hosts notes";
+    for (recursive, expected) in [
+        (None, "0:5 2775, 0:0 700, 0:0 600, 0:0 644, 0:5 664"),
+        (Some("Never"), "0:5 2775, 0:0 700, 0:0 600, 0:0 644, 0:0 644"),
+        (Some("Always"), "0:5 2775, 1001:0 700, 1001:0 600, 1001:0 644, 0:5 664"),
+    ] {
+        let mut disk = Disk::new(tree);
+        disk.ownership = json!({"recursive": recursive});
+        let message = disk.prepare(&app(both(1001, 5), json!({})));
+        assert_eq!(disk.rights(". .ssh .ssh/id .ssh/known_hosts notes"), expected);
+        assert_eq!(message.contains("needs to write \".ssh\", which is 0:0 0700"), recursive.is_none(), "{message}");
+    }
 }
 
 #[test]
@@ -92,48 +121,21 @@ fn as_root_a_group_keeps_its_access_with_and_without_acls() {
     }
     let disk = Disk::mounted("mount -t ramfs ramfs volume", "touch theirs; chown 7:7 theirs; chmod 664 theirs");
     let message = disk.prepare(&app(with_fs_group, json!({})));
-    assert!(message.starts_with("cannot") && message.contains("add 7 to supplementalGroups"), "{message}");
+    assert!(message.starts_with("cannot") && message.contains("add 7 to the pod's supplementalGroups"), "{message}");
     assert_eq!(disk.rights("theirs"), "7:7 664");
-}
-
-#[test]
-#[ignore = "needs root"]
-fn as_root_a_file_system_that_ignores_chown_is_named_unless_it_is_open() {
-    for (mode, expected) in [
-        ("770", "cannot change \".\": the file system accepts a new owner or mode and keeps the old one"),
-        ("777", "\".\" stays 0:0 0777; checked 1 entries, changed 0"),
-    ] {
-        let mount = format!("mkdir -m {mode} real; bindfs --chown-ignore --chgrp-ignore --chmod-ignore real volume");
-        let message = Disk::mounted(&mount, "").prepare(&app(both(1001, 5), json!({})));
-        assert!(message.starts_with(expected) && message.contains("changed 0"), "{message}");
-    }
-    // It may be a server's, so the claim alone does not make it the pod's own.
-    let disk = Disk::mounted("mkdir real; bindfs real volume", "touch theirs; chmod 644 theirs");
-    assert!(disk.prepare(&app(both(1001, 5), json!({}))).contains("set recursive: Always"));
-    assert_eq!(disk.rights(". theirs"), "1001:5 2775, 0:0 644");
-}
-
-#[test]
-#[ignore = "needs root"]
-fn as_root_a_refused_chown_gives_no_bits_to_the_wrong_group() {
-    let mut disk = Disk::new("chown 65534:65534 .");
-    disk.refuses = "CHOWN";
-    let message = disk.prepare(&app(both(1001, 5), json!({})));
-    assert!(message.starts_with("cannot change the owner of \".\"") && message.contains("root squash"), "{message}");
-    assert_eq!(disk.rights("."), "65534:65534 755");
-    disk.refuses = "";
-    disk.prepare(&app(both(1001, 5), json!({})));
-    assert!(disk.can_write("1001:5", "."));
 }
 
 #[test]
 #[ignore = "needs root"]
 fn as_root_the_group_that_kubelet_adds_for_a_pv_counts() {
     let mut disk = Disk::new("chgrp 4400 .; chmod 2770 .");
-    disk.access_mode = "ReadWriteMany";
+    disk.set_access_mode("ReadWriteMany");
     let pod = app(json!({"runAsUser": 1001, "runAsGroup": 1001}), json!({}));
     let message = disk.prepare(&pod);
-    assert!(message.starts_with("cannot tell") && message.contains("its image puts it in the group 4400"), "{message}");
+    assert!(
+        message.starts_with("cannot tell") && message.contains("add 4400 to the pod's supplementalGroups"),
+        "{message}"
+    );
     disk.groups = "0,4400";
     assert_eq!(disk.prepare(&pod), "\".\" stays 0:4400 2770; checked 1 entries, changed 0");
 }
@@ -167,10 +169,11 @@ fn as_root_a_label_takes_what_the_pod_mounts_and_nothing_from_third_users_of_a_s
         ("ReadWriteOnce", None, "0 1001 1001 1001 1001 0", true),
         ("ReadWriteMany", None, "0 1001 1001 1001 8 0", false),
         ("ReadWriteMany", Some("Always"), "0 1001 1001 1001 1001 0", true),
-        ("ReadWriteOnce", Some("Never"), "1001 1001 0 7 8 0", true),
+        ("ReadWriteOnce", Some("Never"), "0 1001 0 7 8 0", true),
     ] {
         let mut disk = Disk::new(&format!("umask 022; {tree}"));
-        (disk.access_mode, disk.ownership) = (mode, json!({"recursive": recursive}));
+        disk.set_access_mode(mode);
+        disk.ownership = json!({"recursive": recursive});
         let message = disk.prepare(&pod);
         assert_eq!(owners(&disk), expected, "{mode} {recursive:?}");
         assert_eq!(message.contains("set recursive: Always"), !is_silent, "{message}");
@@ -183,31 +186,23 @@ fn as_root_a_label_for_one_container_leaves_the_data_of_the_other() {
     let disk = Disk::new("mkdir -m 700 a b; touch a/file b/file; chown -R 1000 a; chown -R 999 b");
     let containers = [container("a", user(1000), sub_path("a")), container("b", user(2000), sub_path("b"))];
     let pod = with_containers(app(json!({"fsGroup": 5}), json!({})), &[], &containers);
-    assert!(disk.prepare(&pod).contains(&format!("{LABEL} set to \"2000\"")));
+    assert!(disk.prepare(&pod).contains("volume.storage.kubesphere.io/uid=2000`"));
     assert!(!disk.prepare(&labelled(&pod, "2000")).starts_with("cannot"));
     assert!(disk.can_write("1000:5", "a") && disk.can_write("2000:5", "b"));
 }
 
 #[test]
 #[ignore = "needs root"]
-fn as_root_a_program_keeps_its_capabilities() {
-    let disk = Disk::new("touch ping script; chmod 755 ping script");
+fn as_root_a_program_keeps_its_capabilities_and_its_set_id_bits() {
+    let mut disk = Disk::new("touch ping script sudo wall; chmod 755 ping script; chmod 4755 sudo; chmod 2755 wall");
     // Version 2 of the attribute, with CAP_NET_RAW permitted.
     let capabilities = [0x0200_0000_u32, 1 << 13, 0, 0, 0].map(u32::to_le_bytes).concat();
     let flags = rustix::fs::XattrFlags::empty();
     rustix::fs::setxattr(disk.top().join("ping"), "security.capability", &capabilities, flags).unwrap();
-    assert!(!disk.prepare(&app(user(1001), json!({}))).starts_with("cannot"));
-    assert_eq!(disk.rights("ping script"), "0:0 755, 1001:0 755");
-}
-
-#[test]
-#[ignore = "needs root"]
-fn as_root_no_setuid_program_becomes_writable() {
-    for (recursive, expected) in [(None, "0:5 4755"), (Some("Always"), "0:5 775")] {
-        let mut disk = Disk::new("touch tool; chgrp 5 tool; chmod 4755 tool");
+    for recursive in [None, Some("Always")] {
         disk.ownership = json!({"recursive": recursive});
-        disk.prepare(&app(both(1001, 5), json!({})));
-        assert_eq!(disk.rights("tool"), expected);
+        assert!(!disk.prepare(&app(both(1001, 5), json!({}))).starts_with("cannot"));
+        assert_eq!(disk.rights("ping script sudo wall"), "0:0 755, 0:5 775, 0:0 4755, 0:0 2755");
     }
 }
 
@@ -222,14 +217,14 @@ fn as_root_a_dry_run_changes_nothing_and_says_what_a_real_one_does() {
     let before = disk.rights("$(find)");
     assert_eq!(
         disk.prepare(&pod),
-        "dry run, nothing was changed: \"new\" is missing, would be 1001:5 2775; \"old\" is 0:0 0755, would be 1001:5 2775, \
+        "dry run, nothing was changed: \"new\" is missing, would be 1001:5 2775; \"old\" is 0:0 0755, would be 0:5 2775, \
          2 would change below it; checked 4 entries, would change 4"
     );
     assert_eq!(disk.rights("$(find)"), before);
     disk.ownership = json!({});
     assert_eq!(
         disk.prepare(&pod),
-        "\"new\" was missing, is 1001:5 2775; \"old\" was 0:0 0755, is 1001:5 2775, 2 changed below it; checked 4 entries, changed 4"
+        "\"new\" was missing, is 1001:5 2775; \"old\" was 0:0 0755, is 0:5 2775, 2 changed below it; checked 4 entries, changed 4"
     );
 
     let many: Vec<_> = (0..256).map(|number| json!({"name": "data", "subPath": format!("{number:\"<100}")})).collect();
@@ -252,7 +247,7 @@ fn as_root_it_works_in_a_user_namespace_and_names_the_ids_that_it_lacks() {
     };
     let disk = Disk::new("umask 022; touch file");
     run(&disk).unwrap();
-    assert_eq!(disk.rights(". file"), "1001:5 2775, 1001:5 644");
+    assert_eq!(disk.rights(". file"), "0:5 2775, 0:5 664");
     let refusal = run(&Disk::new("chown 100000:100000 .")).unwrap_err();
     assert!(refusal.contains("With hostUsers: false, no owner or group above 65535"), "{refusal}");
 }

@@ -4,17 +4,21 @@
 mod choices;
 
 use std::{
+    collections::BTreeSet,
     fs,
     os::unix::fs::{MetadataExt, PermissionsExt, symlink},
     path::Path,
-    sync::atomic::{AtomicBool, Ordering},
+    sync::{
+        Mutex,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
 use clap::Parser;
 use rustix::fs::{CWD, Mode, OFlags, RenameFlags, mkdirat, openat, renameat_with};
 use tempfile::TempDir;
 
-use crate::{Job, Outcome, Progress, Status};
+use crate::{Job, Outcome, Progress, Rights, Status};
 
 #[derive(Parser)]
 struct Line {
@@ -27,7 +31,7 @@ fn job(flags: &str) -> Job {
 }
 
 fn try_run(top: &Path, flags: &str) -> Outcome {
-    crate::run(&job(flags), &fs::File::open(top).unwrap().into(), &Progress::default())
+    crate::run(&job(flags), &fs::File::open(top).unwrap().into(), &Progress::default(), &|_, _, _| {})
 }
 
 /// Returns how many entries were checked and changed.
@@ -41,8 +45,8 @@ fn run(top: &Path, flags: &str) -> (u64, u64) {
 fn a_job_comes_back_from_its_arguments() {
     for flags in [
         "",
-        "--uid=1 --gid=2 --directory-mode=2775 --file-mode=644 --recursive=always --workers=3 --exclude=-x --exclude=a",
-        "--place=1:2,any=a=b --place=existing:root=. --place=working:1+2:3=w --place=existing:parent:any=. --bystander=any:3 --exclusive --skip-if-right --keeps-root-files --root-goes-first --dry-run --name=data --fs-group=0 --supplemental-groups=7,8 --exclude=",
+        "--uid=1 --gid=2 --directory-mode=2775 --file-mode=644 --recursive=always --exclude=-x --exclude=a",
+        "--place=1:2,any=a=b --place=existing:root=. --place=working:root,1+2:3=w --place=existing:parent:any=. --place=existing:point:=p --place=+1=r --exclusive --skip-if-right --dry-run --fs-group=0 --supplemental-groups=7,8 --exclude=",
     ] {
         assert_eq!(job(&job(flags).arguments().join(" ")), job(flags));
     }
@@ -147,4 +151,40 @@ fn no_symlink_is_followed_even_one_swapped_in_meanwhile() {
         done.store(true, Ordering::Relaxed);
     });
     assert_eq!((modes(&outside, ". f"), fs::read_dir(&outside).unwrap().count()), ("700 600".into(), 1));
+}
+
+#[test]
+fn the_log_names_the_first_thousand_changes_also_in_a_dry_run() {
+    let top = tree(&(0..1200).map(|number| format!("f{number}")).collect::<Vec<_>>().join(" "));
+    for flags in ["--file-mode=640 --recursive=always --dry-run", "--file-mode=640 --recursive=always"] {
+        let lines = Mutex::new(BTreeSet::new());
+        let log = |path: &str, before: &Rights, after: &Rights| {
+            assert!(path.starts_with('f') && (before.mode, after.mode) == (0o600, 0o640), "{path} {before} {after}");
+            lines.lock().unwrap().insert(path.to_owned());
+        };
+        let outcome = crate::run(&job(flags), &fs::File::open(&top).unwrap().into(), &Progress::default(), &log);
+        assert_eq!((outcome.changed, lines.into_inner().unwrap().len()), (1200, 1000), "{flags}");
+    }
+}
+
+#[test]
+fn a_place_is_empty_but_for_a_nas_own_names_and_blank_deeper_mounts() {
+    for (entries, is_empty) in [
+        ("", true),
+        ("lost+found/ #recycle/ #recycle/file #snapshot/ @eaDir/ @Recycle/", true),
+        ("a/ a/b/ config", true),
+        ("a/ a/b/ a/b/file", false),
+        ("a/ a/c/", false),
+        ("file", false),
+    ] {
+        let (top, job) = (tree(entries), job("--exclude= --place=1=. --place=1=a/b --place=existing:point:=config"));
+        assert_eq!(crate::empty::is_empty(&job, &fs::File::open(&top).unwrap().into(), &[]), is_empty, "{entries}");
+    }
+}
+
+#[test]
+fn with_no_fs_group_and_no_named_owner_nothing_is_walked() {
+    let top = tree(&(0..700).map(|number| format!("f{number}")).collect::<Vec<_>>().join(" "));
+    let own = format!("--exclusive --place={}=.", top.path().metadata().unwrap().uid());
+    assert_eq!(run(top.path(), &own), (501, 0));
 }

@@ -163,6 +163,7 @@ fn a_broken_rule_is_reported_and_the_next_one_applies() {
         (json!({"ownership": {"directoryMode": 775}}), "ambiguous"),
         (json!({"ownership": {"resources": {"limits": {"memroy": "1Gi"}}}}), "not \"memroy\""),
         (json!({"ownership": {"resources": {"requests": {"cpu": 1}, "limits": {"cpu": "900m"}}}}), "above its limit"),
+        (json!({"ownership": {"uid": -1}}), "not -1"),
         (json!({"ownership": {"fileMode": "4755"}}), "up to 0777"),
         (json!({"ownership": {"exclude": ["a/b"]}}), "is a path"),
     ] {
@@ -194,6 +195,14 @@ fn a_skip_is_explained_in_a_warning_and_on_the_pod() {
         (security(&json!({"fsGroup": null})), "no owner but root"),
         (security(&json!({"fsGroup": 0, "runAsUser": 0})), "no owner but root"),
         (labelled(&json!({UID: "mongodb"})), "\"mongodb\", and must be a number"),
+        (
+            json!({"claim": {"metadata": {"labels": {GID: "staff"}}}}),
+            "the PVC's label volume.storage.kubesphere.io/gid is",
+        ),
+        (
+            json!({"class": {"provisioner": "pvkit.dev/nfs-provisioner", "parameters": {"readOnly": "true"}}}),
+            "StorageClass is read-only",
+        ),
         (json!({"claim": null, "matcher": {"storageClass": {}}}), "the claim c does not exist"),
         (
             json!({"claim": heavy, "matcher": {"storageClass": {}}}),

@@ -1,5 +1,7 @@
 //! What the built-in container is told.
 
+use e2e::objects::With;
+
 use super::*;
 
 /// A pod without `fsGroup`.
@@ -16,20 +18,25 @@ fn writer(name: &str, context: Value) -> Value {
 }
 
 fn users(scene: &Scene) -> String {
-    scene.arguments().trim_start_matches("fix ").split(" --name").next().unwrap().to_owned()
+    scene.arguments().trim_start_matches("fix ").split(" --claim").next().unwrap().to_owned()
 }
 
 #[test]
-fn labels_outrank_the_pod() {
-    for (labels, expected) in [
-        (json!({UID: "1", GID: "2", format!("data.{GID}"): "3"}), "--uid=1 --gid=3"),
-        (json!({UID: "1", GID: "2", format!("data.{UID}"): ""}), "--gid=2"),
+fn the_pods_labels_win_then_the_pvcs_then_the_rule_and_none_needs_a_user() {
+    let (none, for_volume) = (json!({}), |key| format!("data.{key}"));
+    for (pod, claim, rule, expected) in [
+        (json!({UID: "1", GID: "2", for_volume(GID): "3"}), json!({UID: "7"}), json!({"gid": 9}), "--uid=1 --gid=3"),
+        (json!({GID: "2"}), json!({UID: "7", GID: "7"}), json!({"uid": 9}), "--uid=7 --gid=2"),
+        (none.clone(), json!({UID: "7"}), json!({"uid": 9, "gid": 9}), "--uid=7 --gid=9"),
+        (none.clone(), none, json!({"uid": 9}), "--uid=9"),
+        // An empty label names nobody.
+        (json!({UID: "1", GID: "2", for_volume(UID): ""}), json!({UID: "7"}), json!({"uid": 9}), "--gid=2"),
     ] {
-        assert_eq!(
-            users(&Scene::new(&labelled(&labels))),
-            format!("{expected} --place=any=. --fs-group=5 --keeps-root-files")
-        );
+        let more = json!({"claim": {"metadata": {"labels": claim}}, "rule": {"ownership": rule}});
+        assert_eq!(users(&plain(json!({}), labelled(&pod).with(more))), format!("{expected} --place=root,any=."));
     }
+    let own_container = Scene::with_template(&json!({"claim": {"metadata": {"labels": {UID: "7"}}}})).container();
+    assert_eq!(own_container["env"][1], json!({"name": "PVC_1_UID", "value": "7"}));
 }
 
 #[test]
@@ -41,11 +48,7 @@ fn the_application_comes_first_among_the_writers_wherever_the_pod_lists_it() {
         json!({"name": "r", "securityContext": as_user(9), "volumeMounts": [{"name": "data", "readOnly": true}]});
     let with_init = json!({"spec": {"initContainers": [writer("i", as_user(2))]}});
     for (context, change, expected) in [
-        (
-            json!({}),
-            json!({"helper": writer("wait", json!({})), "app": writer("main", as_user(1))}),
-            "1,any=. --keeps-root-files",
-        ),
+        (json!({}), json!({"helper": writer("wait", json!({})), "app": writer("main", as_user(1))}), "root,1,any=."),
         (json!({}), json!({"helper": writer("wait", as_user(2)), "app": writer("main", as_user(1))}), "1,2=."),
         (
             json!({}),
@@ -54,10 +57,10 @@ fn the_application_comes_first_among_the_writers_wherever_the_pod_lists_it() {
         ),
         (as_user(1), json!({"helper": writer("proxy", as_user(2))}), "1,2=."),
         (as_user(1), json!({"pod": with_init}), "1,2=."),
-        (as_user(1), json!({"helper": writer("root", as_user(0))}), "1=. --keeps-root-files"),
-        (as_user(1), json!({"helper": writer("root", powerless)}), "1,0:0=. --keeps-root-files"),
+        (as_user(1), json!({"helper": writer("root", as_user(0))}), "root,1=."),
+        (as_user(1), json!({"helper": writer("root", powerless)}), "root,1,0:0=."),
         (as_user(1), json!({"helper": reader}), "1+9=."),
-        (json!({"fsGroup": 0}), json!({}), "any=. --fs-group=0 --keeps-root-files"),
+        (json!({"fsGroup": 0}), json!({}), "root,any=. --fs-group=0"),
         (
             json!({"runAsNonRoot": true, "supplementalGroups": [7, 8]}),
             json!({}),
@@ -90,18 +93,18 @@ fn where_no_change_serves_every_writer_the_pod_is_told_the_remedy() {
 }
 
 #[test]
-fn only_a_volume_that_a_provisioner_made_for_one_node_is_exclusive() {
-    for (modes, provisioner, expected) in [
-        (json!(["ReadWriteOnce"]), json!("p"), true),
-        (json!(["ReadWriteOncePod"]), json!("p"), true),
-        (json!(["ReadWriteOnce", "ReadOnlyMany"]), json!("p"), false),
-        (json!(["ReadWriteMany"]), json!("p"), false),
-        (json!(["ReadWriteOnce"]), json!("kubernetes.io/no-provisioner"), false),
-        (json!(["ReadWriteOnce"]), Value::Null, false),
+fn only_a_volume_that_was_made_for_this_pvc_and_one_node_is_exclusive() {
+    for (modes, volume, expected) in [
+        (json!(["ReadWriteOnce"]), Some("pvc-42"), true),
+        (json!(["ReadWriteOncePod"]), Some("pvc-42"), true),
+        (json!(["ReadWriteOnce", "ReadOnlyMany"]), Some("pvc-42"), false),
+        (json!(["ReadWriteMany"]), Some("pvc-42"), false),
+        (json!(["ReadWriteOnce"]), Some("pvc-43"), false),
+        (json!(["ReadWriteOnce"]), Some("by-hand"), false),
+        (json!(["ReadWriteOnce"]), None, false),
     ] {
-        let class = provisioner.is_string().then(|| json!({"provisioner": provisioner}));
-        let scene = Scene::new(&json!({"claim": {"spec": {"accessModes": modes}}, "class": class}));
-        assert_eq!(scene.arguments().contains("--exclusive"), expected, "{modes} {provisioner}");
+        let claim = json!({"metadata": {"uid": "42"}, "spec": {"accessModes": modes, "volumeName": volume}});
+        assert_eq!(Scene::new(&json!({"claim": claim})).arguments().contains("--exclusive"), expected, "{claim}");
     }
 }
 
@@ -113,7 +116,7 @@ fn a_working_directory_in_the_volume_is_a_place() {
     for (directory, mounts, pod, expected) in [
         ("/data/src/$(A)", json!([data]), json!({}), " --place=working:1=src/$$(A)"),
         ("/data/src/shop", json!([data]), clone, " --place=existing:working:1=src/shop"),
-        ("/data/src/shop", json!([data, cache]), json!({}), ""),
+        ("/data/src/shop", json!([data, cache]), json!({}), " --place=existing:point:=src"),
         ("/data", json!([data]), json!({}), ""),
         ("/database", json!([data]), json!({}), ""),
         ("/data/../etc", json!([data]), json!({}), ""),
@@ -122,7 +125,7 @@ fn a_working_directory_in_the_volume_is_a_place() {
             json!({"runAsUser": 1}),
             json!({"app": {"workingDir": directory, "volumeMounts": mounts}, "pod": pod}),
         );
-        assert_eq!(users(&scene), format!("--place=1=.{expected}"), "{directory}");
+        assert_eq!(users(&scene).replace("root,", ""), format!("--place=1=.{expected}"), "{directory}");
     }
 }
 
@@ -182,15 +185,15 @@ fn the_fixer_accepts_its_arguments_and_a_tenants_text_stays_text() {
     let scene = Scene::new(&json!({"rule": {"ownership": ownership}, "app": {"volumeMounts": mounts}}));
     assert_eq!(
         scene.arguments(),
-        "fix --place=parent:root=. --place=any=$$(HOME)/a --place=root+any=ro --fs-group=5 --keeps-root-files --name=data \
+        "fix --place=parent:=. --place=root,any=$$(HOME)/a --place=+any=ro --fs-group=5 \
          --recursive=on-root-mismatch --directory-mode=2775 --file-mode=0644 \
-         --exclude=-x --on-error=fail --termination-log=/dev/termination-log /pvkit/data"
+         --exclude=-x --claim=a/c --on-error=fail --termination-log=/dev/termination-log /pvkit/data"
     );
     crate::Settings::try_parse_from(format!("webhook {}", scene.arguments()).split(' ')).unwrap();
 
     let mut filled = spec(json!({"initContainers": [{"name": "copy", "volumeMounts": [{"name": "data"}]}]}));
     filled["app"] = json!({"volumeMounts": [{"name": "data", "subPath": "config.yaml"}]});
-    assert!(Scene::new(&filled).arguments().contains(" --place=existing:any=config.yaml "));
+    assert!(Scene::new(&filled).arguments().contains(" --place=existing:root,any=config.yaml "));
 }
 
 #[test]

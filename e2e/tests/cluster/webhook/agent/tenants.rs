@@ -1,6 +1,6 @@
 //! The agent gives a tenant nothing that the tenant could not take.
 
-use e2e::objects::NAMESPACE;
+use e2e::objects::{CLAIM, NAMESPACE};
 
 use super::*;
 
@@ -14,6 +14,17 @@ fn shared_volume(node: &Node, name: &str, script: &str) {
     node.bind(&claim, json!({"spec": {"hostPath": {"path": path}}}));
 }
 
+/// As a provisioner makes and names a PV.
+fn own_volume(node: &Node, name: &str, script: &str) {
+    let (path, key) = (format!("/volumes/{name}"), format!("default/{name}"));
+    node.shell(&path, script);
+    let uid = node.cluster.create(&claim(&key, "local-path"))["metadata"]["uid"].take();
+    let owner = json!({"namespace": "default", "name": name, "uid": uid});
+    let spec = json!({"nfs": null, "hostPath": {"path": path}, "claimRef": owner});
+    node.cluster.create(&nfs_volume(&format!("pvc-{}", text(&uid)), "local-path").with(json!({"spec": spec})));
+    node.cluster.bound(&key);
+}
+
 #[test]
 #[ignore = "needs root"]
 fn as_root_an_owner_label_must_be_in_the_namespaces_range_on_openshift() {
@@ -25,6 +36,11 @@ fn as_root_an_owner_label_must_be_in_the_namespaces_range_on_openshift() {
 
     shared_volume(&node, "outside", "");
     assert_holds(node.run(labelled("outside", "1010")), "is 1010, outside the namespace's range");
+    node.cluster.label(CLAIM, "default/outside", &json!({OWNER: "1011"}));
+    assert_holds(
+        node.run(renamed(app("outside"), 2)),
+        "the PVC's label volume.storage.kubesphere.io/uid is 1011, outside",
+    );
     shared_volume(&node, "inside", "");
     node.run(labelled("inside", "1009")).unwrap();
     assert_eq!(node.rights("/volumes", "outside inside"), "0:0 755, 1009:1001 2775");
@@ -41,12 +57,10 @@ fn as_root_private_data_on_a_shared_volume_and_other_pvs_stay_as_they_are() {
     let roots_key = "touch key; chmod 600 key";
     shared_volume(&node, "shared", roots_key);
     assert_holds(node.run(app("shared")), "ownership.takePrivateData");
-    // A PVC that claims to be of a class whose volumes are their pods' own.
-    node.shell("/volumes/posing", roots_key);
-    let by_hand = json!({"spec": {"hostPath": {"path": "/volumes/posing"}, "storageClassName": "by-hand"}});
-    node.bind(&claim("default/posing", "local-path"), by_hand);
+    // The class is a provisioner's, but the PV was not made for this PVC.
+    node.volume("default/posing", roots_key);
     assert_holds(node.run(app("posing")), "ownership.takePrivateData");
-    node.volume("default/own", roots_key);
+    own_volume(&node, "own", roots_key);
     node.run(app("own")).unwrap();
     assert_eq!(node.rights("/volumes", "shared/key posing/key"), "0:0 600, 0:0 600");
     assert!(node.rights("/volumes", "own/key").starts_with("1001:"));

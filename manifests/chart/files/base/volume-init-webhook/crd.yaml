@@ -22,6 +22,9 @@ spec:
     - jsonPath: .spec.enabled
       name: Enabled
       type: boolean
+    - jsonPath: .spec.pvcInitializers[?(@.ownership.dryRun==true)].ownership.dryRun
+      name: Dry run
+      type: boolean
     - jsonPath: .status.conditions[0].status
       name: Ready
       type: string
@@ -719,7 +722,9 @@ spec:
                           description: Change nothing, and say in the termination message what would change. The pod always starts.
                           type: boolean
                         exclude:
-                          description: 'Names to leave alone at any depth. Replaces the default: lost+found, .snapshot and .zfs.'
+                          description: |-
+                            Names to leave alone at any depth. Replaces the default: lost+found, .snapshot, .zfs, #recycle, #snapshot,
+                            @eaDir and @Recycle.
                           items:
                             type: string
                           nullable: true
@@ -728,6 +733,13 @@ spec:
                           description: An octal mode in quotes, such as "0664".
                           nullable: true
                           x-kubernetes-int-or-string: true
+                        gid:
+                          description: The group of all that a pod mounts, unless a label of the pod or its PVC names another.
+                          format: int64
+                          maximum: 2147483647.0
+                          minimum: 0.0
+                          nullable: true
+                          type: integer
                         onError:
                           description: 'Whether the pod starts after a failure: Continue (the default) or Fail.'
                           enum:
@@ -736,8 +748,8 @@ spec:
                           type: string
                         recursive:
                           description: |-
-                            When to go below what the pod mounts, on any volume: Never, OnRootMismatch or Always. Without it, a volume that
-                            is the pod's own is walked as its fsGroupChangePolicy says, and on a shared one unusable data is only reported.
+                            How far to go below what the pod mounts: Never, OnRootMismatch or Always. The last two also say that each
+                            matched volume is one workload's, so that root's files which the pod cannot use go to its user.
                           enum:
                           - Never
                           - OnRootMismatch
@@ -746,7 +758,9 @@ spec:
                           nullable: true
                           type: string
                         resources:
-                          description: What this leaves out is copied from the container that mounts the volume.
+                          description: |-
+                            Limits, and requests if the small default ones will not do. The default limits are those of the container that
+                            mounts the volume.
                           nullable: true
                           properties:
                             limits:
@@ -765,6 +779,13 @@ spec:
                         takePrivateData:
                           description: Lets the node agent give a pod what is private to another user of a shared volume, root included.
                           type: boolean
+                        uid:
+                          description: The owner of all that a pod mounts, unless a label of the pod or its PVC names another.
+                          format: int64
+                          maximum: 2147483647.0
+                          minimum: 0.0
+                          nullable: true
+                          type: integer
                       type: object
                     pvcMatcherName:
                       type: string

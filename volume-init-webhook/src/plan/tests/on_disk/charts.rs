@@ -80,13 +80,13 @@ fn as_root_the_pods_of_charts_work_on_any_data_or_are_told_how() {
     // The manual has the figures.
     let count = |state, is_shared, ending| counts.get(&(state, is_shared, ending)).copied().unwrap_or_default();
     let row = |state| {
-        let [kubelet, own, advised] =
-            [None, Some(Ending::Works), Some(Ending::WorksAfterAdvice)].map(|ending| count(state, false, ending));
-        let [shared, advised_shared] =
-            [Ending::Works, Ending::WorksAfterAdvice].map(|ending| count(state, true, Some(ending)));
-        format!("| {kubelet} | {own} + {advised} | {shared} + {advised_shared} |")
+        let kubelet = count(state, false, None);
+        let [own, shared] = [false, true].map(|is_shared| count(state, is_shared, Some(Ending::Works)));
+        let [advised, advised_shared] =
+            [false, true].map(|is_shared| count(state, is_shared, Some(Ending::WorksAfterAdvice)));
+        format!("| {kubelet} | {own} | {shared} | {} |", (own + advised).min(shared + advised_shared))
     };
-    let manual = fs::read_to_string(e2e::tools::repository().join("docs/volume-init-webhook.md")).unwrap();
+    let manual = fs::read_to_string(e2e::tools::repository().join("docs/ownership.md")).unwrap();
     let rows = STATES.map(|state| (state, row(state)));
     assert!(rows.iter().all(|(_, row)| manual.contains(row)), "{rows:#?}");
 }

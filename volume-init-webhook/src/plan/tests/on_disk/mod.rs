@@ -11,7 +11,7 @@ mod random;
 use std::{collections::BTreeMap, fs, path::Path};
 
 use clap::Parser;
-use fixer::{Job, OnNode, Progress, Status};
+use fixer::{Job, OnNode, Outcome, Progress, Status};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -29,6 +29,7 @@ struct Workload {
     /// A container may also have `imageUser`, and `chowns` for what it does as root.
     init_containers: Vec<Value>,
     containers: Vec<Value>,
+    /// Those of the PVC.
     labels: BTreeMap<String, String>,
     ownership: BTreeMap<String, Value>,
     by_agent: bool,
@@ -39,8 +40,14 @@ type Access = BTreeMap<(usize, String), (u32, u32)>;
 
 #[derive(Parser)]
 struct Line {
+    #[arg(long)]
+    claim: String,
     #[command(flatten)]
     job: Job,
+}
+
+fn run(job: &Job, top: &Path) -> Outcome {
+    fixer::run(job, &fs::File::open(top).unwrap().into(), &Progress::default(), &|_, _, _| {})
 }
 
 fn number(value: &Value) -> Option<u32> {
@@ -90,11 +97,12 @@ impl Workload {
             }
             containers
         };
-        let mut scene = Scene::new(
-            &json!({"claim": {"spec": {"accessModes": self.access_modes}}, "rule": {"ownership": self.ownership}}),
-        );
+        let claim = json!({
+            "metadata": {"uid": "1", "labels": self.labels},
+            "spec": {"accessModes": self.access_modes, "volumeName": "pvc-1"},
+        });
+        let mut scene = Scene::new(&json!({"claim": claim, "rule": {"ownership": self.ownership}}));
         let pod = &mut scene.0["pod"];
-        pod["metadata"]["labels"] = json!(self.labels);
         pod["spec"]["securityContext"] = self.security_context.clone();
         pod["spec"]["initContainers"] = named(&self.init_containers, "init").into();
         pod["spec"]["containers"] = named(&self.containers, "app").into();
@@ -114,10 +122,10 @@ impl Workload {
         // As `fix` and the agent do.
         rustix::process::umask(rustix::fs::Mode::empty());
         let fixer = Process { capabilities: vec!["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID"], ..Process::default() };
-        let outcome = fixer.run(|| fixer::run(&job, &fs::File::open(top).unwrap().into(), &Progress::default()));
-        let message = crate::fix::message::describe(&job, &outcome);
+        let outcome = fixer.run(|| run(&job, top));
+        let message = crate::fix::message::describe(&job, Some("a/c"), &outcome);
         assert_ne!(outcome.status(), Status::Failed, "{message}");
-        assert_eq!(message.starts_with("cannot "), outcome.status() != Status::Done, "{message}");
+        assert_eq!(message.starts_with("cannot tell whether"), outcome.status() != Status::Done, "{message}");
         Ok(message)
     }
 
@@ -174,33 +182,31 @@ impl Workload {
         lacking.map(|(key, _)| key).filter(|(index, path)| !is_denial_intended(*index, path)).collect()
     }
 
-    /// The workloads that follow each piece of advice in `message`.
-    fn follow(&self, message: &str) -> Vec<Self> {
-        let advice = message.split_once("To mend that, ").or(message.split_once("If the pod fails on it, "));
-        let advice = advice.map_or("", |(_, advice)| advice.split(". (").next().unwrap());
-        let following = |way: &str| {
-            let mut changed = self.clone();
-            if way.contains("recursive: Always") {
-                changed.ownership.insert("recursive".into(), "Always".into());
+    /// The workload after it has followed the advice in `message`. No other workload has its volume.
+    fn follow(&self, message: &str) -> Self {
+        let after = |words: &str| Some(message.split_once(words)?.1.split([' ', '`', '.', ':']).next().unwrap());
+        let mut changed = self.clone();
+        if let Some(uid) = after("run every container that mounts it as the user ") {
+            let containers = changed.init_containers.iter_mut().chain(&mut changed.containers);
+            for container in containers.filter(|container| container["chowns"].is_null()) {
+                container["securityContext"]["runAsUser"] = uid.parse::<u32>().unwrap().into();
             }
-            if way.starts_with("set fsGroup") {
-                changed.security_context["fsGroup"] = 77.into();
-            } else if way.contains("fsGroupChangePolicy") {
-                changed.security_context["fsGroupChangePolicy"] = "Always".into();
-            } else if let Some(gid) = way.strip_prefix("add ").and_then(|rest| rest.split(' ').next()) {
-                let mut groups: Vec<u32> =
-                    serde_json::from_value(self.security_context["supplementalGroups"].clone()).unwrap_or_default();
-                groups.push(gid.parse().unwrap());
-                changed.security_context["supplementalGroups"] = groups.into();
-            } else if way.contains(&format!("label data.{UID} ")) {
-                let mut unnamed =
-                    self.all().filter(|container| container["imageUser"][0] != 0 && container["imageUser"].is_array());
-                let images_user = unnamed.next().map_or(0, |container| self.process(container).uid).to_string();
-                changed.labels.insert(format!("data.{UID}"), way.split('"').nth(1).map_or(images_user, str::to_owned));
-            }
-            changed
-        };
-        advice.split(", or ").filter(|way| !way.is_empty() && !way.contains("by hand")).map(following).collect()
+        }
+        if message.contains("set recursive: Always") {
+            changed.ownership.insert("recursive".into(), "Always".into());
+        }
+        if let Some(gid) = after(", add ") {
+            let groups = &mut changed.security_context["supplementalGroups"];
+            *groups =
+                groups.as_array().into_iter().flatten().cloned().chain([json!(gid.parse::<u32>().unwrap())]).collect();
+        }
+        if let Some(uid) = after(&format!("`kubectl -n a label pvc c {UID}=")) {
+            let mut images_users =
+                self.containers.iter().chain(&self.init_containers).filter_map(|one| number(&one["imageUser"][0]));
+            let images_user = images_users.find(|uid| *uid != 0).unwrap_or_default().to_string();
+            changed.labels.insert(UID.into(), if uid == "UID" { images_user } else { uid.into() });
+        }
+        changed
     }
 }
 
@@ -267,28 +273,22 @@ fn check(workload: &Workload, fill: &dyn Fn(&Path), tries: usize) -> (Ending, bo
 }
 
 fn advice_works(workload: &Workload, message: &str, fill: &dyn Fn(&Path), tries: usize) -> Result<(), String> {
-    // No setting gives another user's private data to root.
-    if message.contains("the user 0 ") && message.contains("by hand") {
-        return Ok(());
-    }
-    let ways = workload.follow(message);
-    if tries == 0 || ways.is_empty() {
+    if tries == 0 {
         return Err(format!("no advice has worked, and the last message is {message}"));
     }
-    ways.iter().try_for_each(|changed| {
-        let started = |top: &Path| {
-            fill(top);
-            let message = changed.prepare(top);
-            changed.start(top);
-            message
-        };
-        let top = kernel::new_volume();
-        let message = started(top.path()).unwrap_or_else(|note| note);
-        let lacks = changed.lacks(top.path());
-        if lacks.is_empty() {
-            return Ok(());
-        }
-        advice_works(changed, &message, &|top| drop(started(top)), tries - 1)
-            .map_err(|why| format!("{why}; with {:?} {:?} {lacks:?} is unusable", changed.labels, changed.ownership))
-    })
+    let changed = workload.follow(message);
+    let started = |top: &Path| {
+        fill(top);
+        let message = changed.prepare(top);
+        changed.start(top);
+        message
+    };
+    let top = kernel::new_volume();
+    let message = started(top.path()).unwrap_or_else(|note| note);
+    let lacks = changed.lacks(top.path());
+    if lacks.is_empty() {
+        return Ok(());
+    }
+    advice_works(&changed, &message, &|top| drop(started(top)), tries - 1)
+        .map_err(|why| format!("{why}; with {:?} {:?} {lacks:?} is unusable", changed.labels, changed.ownership))
 }

@@ -1,11 +1,9 @@
 //! What the fixer withholds when it runs on the node, where it has rights that the pod could never get.
 
-use std::fs;
-
-use fixer::{Job, OnNode, Progress, Status};
+use fixer::{Job, OnNode, Status};
 use serde_json::json;
 
-use super::{UID, Workload, kernel};
+use super::{UID, Workload, kernel, run};
 
 #[test]
 #[ignore = "needs root"]
@@ -13,9 +11,10 @@ fn as_root_the_agent_gives_a_pod_nothing_private_from_a_shared_volume_and_nothin
     let (root, stranger) = ((0, 0), (7, 7));
     for (sub_path, has_label, tree, expected, owners) in [
         ("", false, vec![("./", root, 0o700)], Status::Done, "1"),
-        ("", false, vec![("./", root, 0o700), ("key", root, 0o600)], Status::Withheld, "0 0"),
+        ("", false, vec![("./", root, 0o700), ("key", root, 0o600)], Status::Doubtful, "0 0"),
+        ("", true, vec![("./", root, 0o700), ("key", root, 0o600)], Status::Withheld, "0 0"),
         ("new", false, vec![("./", root, 0o700), ("key", root, 0o600)], Status::Done, "0 0"),
-        ("key", false, vec![("key", root, 0o600)], Status::Withheld, "0"),
+        ("key", true, vec![("key", root, 0o600)], Status::Withheld, "0"),
         (
             "",
             true,
@@ -53,7 +52,7 @@ fn as_root_the_agent_gives_a_pod_nothing_private_from_a_shared_volume_and_nothin
         }
         let on_node = Some(OnNode { takes_private_data: false, other_volumes: vec!["pv".into()] });
         let job = Job { on_node, ..workload.job().unwrap() };
-        let outcome = fixer::run(&job, &fs::File::open(top.path()).unwrap().into(), &Progress::default());
+        let outcome = run(&job, top.path());
         let found: Vec<_> =
             tree.iter().map(|(path, ..)| kernel::owner_and_mode(&top.path().join(path)).0.to_string()).collect();
         assert_eq!((outcome.status(), &*found.join(" ")), (expected, owners), "{tree:?}: {outcome:?}");
