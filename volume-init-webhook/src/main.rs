@@ -4,6 +4,7 @@ mod agent;
 mod check;
 mod explain;
 mod fix;
+mod load;
 mod model;
 mod plan;
 mod run;
@@ -21,7 +22,7 @@ use common::{
     },
 };
 
-const NAME: &str = "volume-init-webhook";
+use self::model::names::NAME;
 
 /// Adds init containers that give a pod's volumes the right owner, mode or contents
 #[derive(Parser)]

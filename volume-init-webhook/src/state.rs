@@ -80,7 +80,7 @@ impl Fetched {
 }
 
 /// The objects that one decision may read. It makes no API call: it notes in `wanted` what it did not find, so that the
-/// caller can fetch that and decide again (see `run/fetch.rs`).
+/// caller can fetch that and decide again (see `load/fetch.rs`).
 pub struct Facts<'a> {
     state: &'a State,
     fetched: &'a Fetched,

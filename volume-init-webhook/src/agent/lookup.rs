@@ -20,6 +20,7 @@ use super::{
     pending::{self, Request},
 };
 use crate::{
+    load::fetch,
     model::{
         binding::{BoundClaim, BoundVolume},
         claim::CLASS,
@@ -31,7 +32,6 @@ use crate::{
         rules::{self, Rules},
     },
     plan::{self, NO_RULE, Task},
-    run::fetch,
     state::{Facts, Fetched, State},
 };
 

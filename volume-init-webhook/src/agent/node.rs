@@ -16,7 +16,10 @@ use super::{
     reach::KUBELET_ROOT,
     worker::Finished,
 };
-use crate::model::binding::{BoundVolume, Source};
+use crate::model::{
+    binding::{BoundVolume, Source},
+    names::NAME,
+};
 
 pub const HOST_ROOT: &str = "/host";
 
@@ -32,7 +35,7 @@ pub struct Settings {
     #[arg(long, value_name = "DIRECTORY", default_value = KUBELET_ROOT)]
     pub kubelet_root: String,
     /// The MutatingWebhookConfiguration whose selectors also hold for the agent
-    #[arg(long, value_name = "NAME", default_value = crate::NAME)]
+    #[arg(long, value_name = "NAME", default_value = NAME)]
     pub webhook_configuration: String,
 }
 

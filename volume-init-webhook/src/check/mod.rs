@@ -17,13 +17,17 @@ use common::{
 
 use self::survey::{Survey, sample_pod};
 use crate::{
-    model::{initializer::INITIALIZER, names::OPT_OUT, pull_secret},
+    model::{
+        initializer::INITIALIZER,
+        names::{NAME, OPT_OUT},
+        pull_secret,
+    },
     plan::findings::{FAILED, MISSED},
     state::{Facts, Fetched},
 };
 
 const SERVICE: check::Service = check::Service {
-    name: crate::NAME,
+    name: NAME,
     rbac: include_str!("../../../manifests/base/volume-init-webhook/rbac.yaml"),
     lease: None,
     kinds_with_ready: &[INITIALIZER],
@@ -62,7 +66,7 @@ async fn webhook(install: &Install, survey: Option<&Survey>) -> Findings {
             names.find(is_covered).ok_or(Error::Refused("its selectors leave out a pod with no labels".into()))?
         }
     };
-    let mut probe = sample_pod(namespace, "pvkit-check", crate::NAME);
+    let mut probe = sample_pod(namespace, "pvkit-check", NAME);
     probe["metadata"]["annotations"][OPT_OUT] = "probe".into();
     let was_called = |DryRun { warnings, .. }: &DryRun| warnings.iter().any(|line| line.contains("is being called"));
     install.probe_webhook(POD, &probe, was_called).await

@@ -15,14 +15,13 @@ use common::{
 use serde_json::{Value, json};
 
 use crate::{
-    explain::{stored, workload::Workload},
+    load::{snapshot, stored, workload::Workload},
     model::{
-        names::{BUILT_IN, OPT_OUT, STATUS_VOLUME},
+        names::{BUILT_IN, NAME, OPT_OUT, STATUS_VOLUME},
         pod::{Container, Pod},
         progress::Progress,
     },
     plan::{self, Decision, Options, Outcome, Verdict, findings},
-    run::snapshot,
     state::{Facts, Fetched, State},
 };
 
@@ -135,7 +134,7 @@ impl<'a> Surveyor<'a> {
 
     /// A namespace can have a PVC that a rule matches and no workload, perhaps because its pod was refused.
     fn see_unused_claims(&mut self) {
-        let image = self.options.fixer_image.clone().unwrap_or(crate::NAME.into());
+        let image = self.options.fixer_image.clone().unwrap_or(NAME.into());
         for (key, _) in self.state.claims.iter() {
             let (Some(namespace), claim) = kind::split(key) else { continue };
             if self.in_use.contains(namespace) || self.found.trials.contains_key(namespace) {

@@ -10,33 +10,9 @@ use anyhow::{Context, bail, ensure};
 use serde_json::Value;
 
 use super::reading;
+use crate::load::document::Document;
 
 const LARGEST_FILE: u64 = 64 << 20;
-
-pub struct Document {
-    /// The file, for messages.
-    pub origin: String,
-    pub object: Value,
-}
-
-impl Document {
-    pub fn kind(&self) -> &str {
-        self.object["kind"].as_str().unwrap_or_default()
-    }
-
-    pub fn name(&self) -> &str {
-        let metadata = &self.object["metadata"];
-        metadata["name"].as_str().or(metadata["generateName"].as_str()).unwrap_or_default()
-    }
-
-    pub fn namespace<'a>(&'a self, default: &'a str) -> &'a str {
-        self.object["metadata"]["namespace"].as_str().filter(|name| !name.is_empty()).unwrap_or(default)
-    }
-
-    pub fn title(&self) -> String {
-        format!("{}: {} {}", self.origin, self.kind(), self.name())
-    }
-}
 
 pub fn read(files: &[PathBuf]) -> anyhow::Result<Vec<Document>> {
     ensure!(!files.is_empty() || !std::io::stdin().is_terminal(), "name a file, or pipe one in");

@@ -5,8 +5,6 @@ mod reading;
 mod report;
 mod settings;
 mod sources;
-pub mod stored;
-pub mod workload;
 
 use std::{
     collections::HashSet,
@@ -19,7 +17,8 @@ use anyhow::{Context, ensure};
 use clap::{Args, ValueEnum};
 use common::values::text;
 
-use self::{input::Document, report::Report, settings::Overrides, sources::Sources, workload::Workload};
+use self::{report::Report, settings::Overrides, sources::Sources};
+use crate::load::{document::Document, workload::Workload};
 
 const LONGEST_OUTPUT: usize = 64 << 20;
 

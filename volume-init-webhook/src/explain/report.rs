@@ -5,8 +5,10 @@ use std::fmt::{self, Write};
 use common::values::text;
 use serde_json::Value;
 
-use super::workload::Workload;
-use crate::plan::{Decision, Outcome, Verdict};
+use crate::{
+    load::workload::Workload,
+    plan::{Decision, Outcome, Verdict},
+};
 
 #[derive(Default)]
 pub struct Report {

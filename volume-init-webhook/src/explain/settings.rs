@@ -10,8 +10,9 @@ use common::{
 };
 
 use crate::{
+    load::snapshot,
+    model::names::NAME,
     plan::{AgentUse, Level, Options},
-    run::snapshot,
     state::State,
 };
 
@@ -47,12 +48,12 @@ struct Defaults {
 }
 
 pub fn defaults() -> Options {
-    Options { fixer_image: Some(crate::NAME.into()), ..Defaults::parse_from([crate::NAME]).options }
+    Options { fixer_image: Some(NAME.into()), ..Defaults::parse_from([NAME]).options }
 }
 
 /// Also puts into `state` which pods the webhook is called for, and which namespaces have its pull secret.
 pub async fn installed(api: &Api, state: &mut State) -> api::Result<Options> {
-    let install = Install::find(api, crate::NAME, None).await?.map_err(|problem| Error::Refused(problem.message))?;
+    let install = Install::find(api, NAME, None).await?.map_err(|problem| Error::Refused(problem.message))?;
     let mut options: Options = install.settings()?;
     if let Err(error) = snapshot::load_coverage(&install, state).await {
         eprintln!("warning: assuming that the webhook is called for every pod: {error}");

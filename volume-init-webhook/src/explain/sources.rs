@@ -11,16 +11,17 @@ use common::cluster::{
 };
 use serde_json::{Value, json};
 
-use super::{Arguments, input::Document, settings, stored, workload::Workload};
+use super::{Arguments, settings};
 use crate::{
+    load::{document::Document, fetch, stored, workload::Workload},
     model::{
         claim::CLASS,
         initializer::INITIALIZER,
+        names::NAME,
         pod::Pod,
         rules::{self, Rules},
     },
     plan::{self, Decision, Options},
-    run::fetch,
     state::{Facts, Fetched, State, WORKSPACE},
 };
 
@@ -56,7 +57,7 @@ impl Sources {
             state: State::default(),
             options: settings::defaults(),
             initializers: BTreeMap::new(),
-            cluster: client.clone().map(|client| Api::new(client, crate::NAME, TIMEOUT, 1)),
+            cluster: client.clone().map(|client| Api::new(client, NAME, TIMEOUT, 1)),
             client,
         };
         let (claims, others): (Vec<_>, Vec<_>) = documents.iter().partition(|document| document.kind() == CLAIM.name);
@@ -94,7 +95,7 @@ impl Sources {
     pub async fn stored_workloads(&mut self, namespace: Option<&str>) -> anyhow::Result<Vec<Workload>> {
         let client = self.client.clone().filter(|_| self.cluster.is_some());
         let client = client.context("found no workload in the input, and no cluster that answers")?;
-        let api = Api::new(client, crate::NAME, LIST_TIMEOUT, 1);
+        let api = Api::new(client, NAME, LIST_TIMEOUT, 1);
         if let Some(name) = namespace {
             // A tenant may be refused this, and can still list what is in the namespace.
             ensure!(!matches!(api.get(NAMESPACE, name).await, Ok(None)), "the cluster has no namespace {name}");

@@ -1,5 +1,8 @@
 //! The names that users and stored objects rely on.
 
+/// Of the program, and of its Deployment and its MutatingWebhookConfiguration.
+pub const NAME: &str = "volume-init-webhook";
+
 // Annotations of pods.
 pub const OPT_OUT: &str = "pvkit.dev/volume-init";
 pub const SKIPPED: &str = "pvkit.dev/volume-init-skipped";

@@ -13,13 +13,11 @@ use common::{
 };
 use tokio::time::{Instant, timeout_at};
 
-use super::{
-    Controller,
-    fetch::{self, Decided},
-};
+use super::Controller;
 use crate::{
+    load::fetch::{self, Decided},
     model::{
-        names::OPT_OUT,
+        names::{NAME, OPT_OUT},
         pod::{POD, Pod},
     },
     plan::{self, Outcome},
@@ -66,7 +64,7 @@ impl Mutator for Controller {
 
     async fn mutate(&self, request: Request<Pod>) -> Mutation {
         if request.object.annotations.get(OPT_OUT) == Some("probe") {
-            let answer = format!("{} {} is being called", crate::NAME, env!("CARGO_PKG_VERSION"));
+            let answer = format!("{} {} is being called", NAME, env!("CARGO_PKG_VERSION"));
             return Mutation { patch: Vec::new(), warnings: vec![answer] };
         }
         let deadline = request.received + PATIENCE;

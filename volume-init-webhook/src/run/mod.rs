@@ -1,10 +1,8 @@
 //! The webhook: keeps the caches that reviews are answered from, and reports each Initializer's status.
 
 mod admit;
-pub mod fetch;
 mod pull_secrets;
 mod report;
-pub mod snapshot;
 
 use std::sync::{Arc, Mutex};
 

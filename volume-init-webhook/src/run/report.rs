@@ -30,7 +30,7 @@ use tokio::time::MissedTickBehavior;
 
 use super::Controller;
 use crate::{
-    model::pod::POD,
+    model::{names::NAME, pod::POD},
     plan::findings::{self, FAILED, Findings, MISSED},
 };
 
@@ -80,7 +80,7 @@ struct Pods {
 pub(super) fn spawn(cluster: &Cluster, controller: Arc<Controller>) {
     let reporter = Arc::new(Reporter {
         cluster: cluster.clone(),
-        store: format!("{}/{}-reported", cluster.namespace, crate::NAME),
+        store: format!("{}/{}-reported", cluster.namespace, NAME),
         pods: Mutex::default(),
         queue: Queue::default(),
         gauges: [

@@ -4,7 +4,7 @@ use anyhow::{Context, bail, ensure};
 use common::cluster::object::{self, Unreadable};
 use serde_json::{Value, json};
 
-use super::input::Document;
+use super::document::Document;
 use crate::{model::pod::Pod, plan::Decision};
 
 const KINDS: [&str; 7] = ["Pod", "CronJob", "Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "Job"];
@@ -20,7 +20,7 @@ pub struct Workload {
 
 impl Workload {
     /// `None` for an object that has no pod template.
-    pub(super) fn new(document: &Document, default_namespace: &str) -> anyhow::Result<Option<Self>> {
+    pub fn new(document: &Document, default_namespace: &str) -> anyhow::Result<Option<Self>> {
         let (kind, name, spec) = (document.kind(), document.name(), &document.object["spec"]);
         let template = match kind {
             "Pod" => &document.object,

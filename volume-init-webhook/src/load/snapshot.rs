@@ -16,6 +16,7 @@ use crate::{
         claim::{CLASS, Claim, Class},
         coverage::Coverage,
         initializer::INITIALIZER,
+        names::NAME,
         namespace::Namespace,
         pull_secret,
         rules::Rules,
@@ -46,7 +47,7 @@ pub async fn load(api: &Api, state: &mut State) -> api::Result<()> {
 }
 
 pub async fn load_coverage(install: &Install, state: &mut State) -> api::Result<()> {
-    let name = install.setting("webhook-configuration")?.unwrap_or(crate::NAME.into());
+    let name = install.setting("webhook-configuration")?.unwrap_or(NAME.into());
     Query::one(CONFIGURATION, &name)
         .load(&install.api, Coverage::trim, |update| drop(state.coverage.apply(update)))
         .await
@@ -57,7 +58,12 @@ pub async fn load_pull_secrets(api: &Api, options: &Options, state: &mut State) 
     for name in &options.fixer_pull_secret {
         let secrets = state.pull_secrets.entry(name.clone()).or_default();
         let trim = |secret: &Object| Ok(pull_secret::has_login(secret, image).then_some(()));
-        super::pull_secrets::query(name).load(api, trim, |update| drop(secrets.apply(update))).await?;
+        pull_secrets_named(name).load(api, trim, |update| drop(secrets.apply(update))).await?;
     }
     Ok(())
+}
+
+/// The Secrets of one name in all namespaces. RBAC allows this for that name alone.
+pub fn pull_secrets_named(name: &str) -> Query {
+    Query::all(pull_secret::SECRET).with_fields(format!("metadata.name={name}"))
 }

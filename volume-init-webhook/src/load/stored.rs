@@ -9,7 +9,7 @@ use common::cluster::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{input::Document, workload::Workload};
+use super::{document::Document, workload::Workload};
 
 pub const CONTROLLERS: [Kind; 7] = [
     Kind::new("apps/v1", "Deployment", "deployments"),
