@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use common::{
     cluster::{
-        cache::Cache,
+        cache::{Cache, Update},
         kind::{CLAIM, Key, Kind, NAMESPACE},
         object::{Object, Unreadable},
     },
@@ -23,6 +23,8 @@ pub const WORKSPACE: Kind = Kind::new("tenant.kubesphere.io/v1alpha1", "Workspac
 #[derive(Default)]
 pub struct State {
     pub initializers: Cache<Rules>,
+    /// The Initializers whose status may be out of date. The webhook takes them from here into its queue.
+    pub changed_initializers: Vec<Key>,
     pub claims: Cache<Claim>,
     pub classes: Cache<Class>,
     pub namespaces: Cache<Namespace>,
@@ -34,6 +36,10 @@ pub struct State {
 }
 
 impl State {
+    pub fn see_initializer(&mut self, update: Update<Rules>) {
+        self.changed_initializers.extend(self.initializers.apply(update).into_iter().map(|change| change.key));
+    }
+
     pub fn rules(&self) -> Vec<&Rule> {
         rules::enabled(self.initializers.iter().map(|(_, rules)| &**rules))
     }

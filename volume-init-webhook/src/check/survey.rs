@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use common::{
+    admission::CONFIGURATION,
     check::Install,
     cluster::{
         api,
         events::Note,
-        kind::{self, Key, POD},
+        kind::{self, CLAIM, Key, NAMESPACE, POD},
         object::Object,
         query::Query,
     },
@@ -15,14 +16,16 @@ use common::{
 use serde_json::{Value, json};
 
 use crate::{
-    load::{snapshot, stored, workload::Workload},
+    load::{caches, stored, workload::Workload},
     model::{
+        claim::CLASS,
+        initializer::INITIALIZER,
         names::{BUILT_IN, NAME, OPT_OUT, STATUS_VOLUME},
         pod::{Container, Pod},
         progress::Progress,
     },
     plan::{self, Decision, Options, Outcome, Verdict, findings},
-    state::{Facts, Fetched, State},
+    state::{Facts, Fetched, State, WORKSPACE},
 };
 
 /// A policy can select pods by their labels, so one workload does not speak for a namespace. Each costs a dry run.
@@ -71,10 +74,13 @@ struct Surveyor<'a> {
 impl Survey {
     pub async fn take(install: &Install) -> api::Result<Self> {
         let (options, mut state): (Options, _) = (install.settings()?, State::default());
-        snapshot::load(&install.api, &mut state).await?;
-        snapshot::load_coverage(install, &mut state).await?;
-
-        let pull_secrets = snapshot::load_pull_secrets(&install.api, &options, &mut state).await;
+        caches::load(install, &[INITIALIZER, CLAIM, CLASS, NAMESPACE, CONFIGURATION], &mut state).await?;
+        // Most clusters have no Workspace kind. The API server checks RBAC before it looks for a kind, so most callers
+        // would get Forbidden and not an empty list. Ask only if a rule needs Workspaces.
+        if state.rules().iter().any(|rule| rule.matcher.workspace.is_some()) {
+            caches::load(install, &[WORKSPACE], &mut state).await?;
+        }
+        let pull_secrets = caches::load_pull_secrets(&install.api, &options, &mut state).await;
         let mut surveyor =
             Surveyor { state: &state, options: options.clone(), in_use: BTreeSet::new(), found: Found::default() };
         if pull_secrets.is_err() {

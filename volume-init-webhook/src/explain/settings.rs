@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use clap::{Args, Parser};
 use common::{
+    admission::CONFIGURATION,
     check::Install,
     cluster::api::{self, Api, Error},
     serve::settings,
 };
 
 use crate::{
-    load::snapshot,
+    load::caches,
     model::names::NAME,
     plan::{AgentUse, Level, Options},
     state::State,
@@ -55,10 +56,10 @@ pub fn defaults() -> Options {
 pub async fn installed(api: &Api, state: &mut State) -> api::Result<Options> {
     let install = Install::find(api, NAME, None).await?.map_err(|problem| Error::Refused(problem.message))?;
     let mut options: Options = install.settings()?;
-    if let Err(error) = snapshot::load_coverage(&install, state).await {
+    if let Err(error) = caches::load(&install, &[CONFIGURATION], state).await {
         eprintln!("warning: assuming that the webhook is called for every pod: {error}");
     }
-    if let Err(error) = snapshot::load_pull_secrets(api, &options, state).await {
+    if let Err(error) = caches::load_pull_secrets(api, &options, state).await {
         eprintln!("warning: assuming that every namespace has the pull secret: {error}");
         options.fixer_pull_secret.clear();
     }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 pub use common::cluster::kind::STORAGE_CLASS as CLASS;
 use common::{
-    cluster::object::{LARGEST_CLAIM_SPEC, Object, Unreadable},
+    cluster::object::{LARGEST_CLAIM_SPEC, Object, Trimmed, Unreadable},
     values::{labels::Labels, text},
 };
 use serde::Deserialize;
@@ -59,8 +59,8 @@ impl Claim {
 
     /// Tenants can put any number of labels on their PVCs, and a cache of all PVCs would grow with those. So a PVC with
     /// over 2 KiB of labels is not cached, but read from the API server when a pod needs it.
-    pub fn is_worth_caching(&self) -> bool {
-        self.labels.size() <= 2048
+    pub fn trim(object: &Object) -> Trimmed<Self> {
+        Ok(Some(Self::read(object)?).filter(|claim| claim.labels.size() <= 2048))
     }
 }
 

@@ -71,7 +71,7 @@ impl Mutator for Controller {
         let mut fetched = Fetched::default();
         loop {
             // Taken before deciding, so that a PVC which arrives during the decision still ends the wait below.
-            let claim_seen = self.claim_seen.notified();
+            let cache_changed = self.cache_changed.notified();
             let answer = |fetched: &Fetched| self.answer(&request, fetched);
             let Decided { value: Answer { mutation, outcomes }, missing, error } =
                 fetch::decide(Some(&self.api), &mut fetched, Some(deadline), answer).await;
@@ -83,7 +83,7 @@ impl Mutator for Controller {
                 return mutation;
             }
             // `kubectl apply` may create a PVC a moment after the Deployment that uses it.
-            let _ = timeout_at(deadline, claim_seen).await;
+            let _ = timeout_at(deadline, cache_changed).await;
         }
     }
 }

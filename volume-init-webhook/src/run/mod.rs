@@ -7,37 +7,25 @@ mod report;
 use std::sync::{Arc, Mutex};
 
 use common::{
-    admission::CONFIGURATION,
     cluster::{
         api::{self, Api},
         connection::Cluster,
-        kind::{CLAIM, Key, NAMESPACE},
-        query::Query,
+        kind::Key,
         queue::Queue,
-        watch::Watch,
+        sources,
     },
     lock,
 };
 use serde_json::json;
 use tokio::sync::Notify;
 
-use crate::{
-    model::{
-        claim::{CLASS, Claim, Class},
-        coverage::Coverage,
-        initializer::INITIALIZER,
-        namespace::Namespace,
-        rules::Rules,
-    },
-    plan::Options,
-    state::{State, WORKSPACE},
-};
+use crate::{load::caches, plan::Options, state::State};
 
 pub struct Controller {
     api: Api,
     options: Options,
     state: Mutex<State>,
-    claim_seen: Notify,
+    cache_changed: Notify,
 }
 
 /// `configuration` is the name of the MutatingWebhookConfiguration.
@@ -45,32 +33,20 @@ pub fn spawn(cluster: &Cluster, options: Options, configuration: &str) -> Arc<Co
     if options.fixer_image.is_none() {
         tracing::warn!("--fixer-image is not set, so ownership rules are skipped");
     }
-    let controller =
-        Arc::new(Controller { api: cluster.api.clone(), options, state: Mutex::default(), claim_seen: Notify::new() });
-    let [initializers, claims, classes, namespaces, workspaces, coverage, reporter] =
-        std::array::from_fn(|_| controller.clone());
-    let queue = Queue::default();
-    let changed = queue.clone();
-    Watch::new(Query::all(INITIALIZER), |object| Ok(Some(Rules::new(object)))).spawn(cluster, move |update| {
-        for change in lock(&initializers.state).initializers.apply(update) {
-            changed.add(change.key);
-        }
+    let controller = Arc::new(Controller {
+        api: cluster.api.clone(),
+        options,
+        state: Mutex::default(),
+        cache_changed: Notify::new(),
     });
-    Watch::new(Query::all(CLAIM), |object| Ok(Some(Claim::read(object)?).filter(Claim::is_worth_caching))).spawn(
-        cluster,
-        move |update| {
-            lock(&claims.state).claims.apply(update);
-            claims.claim_seen.notify_waiters();
-        },
-    );
-    Watch::new(Query::all(CLASS), |object| Class::read(object).map(Some))
-        .spawn(cluster, move |update| drop(lock(&classes.state).classes.apply(update)));
-    Watch::new(Query::metadata(NAMESPACE), |object| Namespace::read(object).map(Some))
-        .spawn(cluster, move |update| drop(lock(&namespaces.state).namespaces.apply(update)));
-    Watch::new(Query::metadata(WORKSPACE).if_installed(), |object| object.labels().map(Some))
-        .spawn(cluster, move |update| drop(lock(&workspaces.state).workspaces.apply(update)));
-    Watch::new(Query::one(CONFIGURATION, configuration), Coverage::trim)
-        .spawn(cluster, move |update| drop(lock(&coverage.state).coverage.apply(update)));
+    let queue = Queue::default();
+    let (watcher, reporter, changed) = (controller.clone(), controller.clone(), queue.clone());
+    sources::watch(cluster, caches::sources(configuration), move |apply| {
+        let mut state = lock(&watcher.state);
+        apply(&mut state);
+        state.changed_initializers.drain(..).for_each(|name| changed.add(name));
+        watcher.cache_changed.notify_waiters();
+    });
     pull_secrets::spawn(cluster, &controller);
     report::spawn(cluster, controller.clone());
     queue.spawn(cluster, move |name| reporter.clone().report(name));
