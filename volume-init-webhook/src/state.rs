@@ -29,6 +29,8 @@ pub struct State {
     pub classes: Cache<Class>,
     pub namespaces: Cache<Namespace>,
     pub workspaces: Cache<Labels>,
+    /// The LimitRanges that refuse small requests.
+    pub floors: Cache<()>,
     /// Holds at most one entry: that of our MutatingWebhookConfiguration.
     pub coverage: Cache<Coverage>,
     /// For each name in `--fixer-pull-secret`, the Secrets that have a login for our image.
@@ -130,6 +132,10 @@ impl<'a> Facts<'a> {
     pub fn is_called_for(&mut self, namespace: &str, pod: &Labels) -> bool {
         let Ok(namespace) = self.namespace(namespace) else { return true };
         self.state.coverage.iter().all(|(_, coverage)| coverage.includes(&namespace.labels, pod))
+    }
+
+    pub fn refuses_small_requests(&self, namespace: &str) -> bool {
+        self.state.floors.keys_in(namespace).any(|key| self.state.floors.get(key).is_some())
     }
 
     pub fn has_pull_secret(&self, namespace: &str, name: &str) -> bool {

@@ -10,7 +10,7 @@ metadata:
   name: volume-init-webhook
 rules:
 - {apiGroups: [""], resources: [persistentvolumeclaims, namespaces], verbs: [get, list, watch]}
-- {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+- {apiGroups: [""], resources: [pods, limitranges], verbs: [list, watch]}
 - {apiGroups: [""], resources: [events], verbs: [create, patch]}
 - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [get, list, watch]}
 - {apiGroups: [tenant.kubesphere.io], resources: [workspaces], verbs: [get, list, watch]}

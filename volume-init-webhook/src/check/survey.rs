@@ -20,6 +20,7 @@ use crate::{
     model::{
         claim::CLASS,
         initializer::INITIALIZER,
+        limit_range::LIMIT_RANGE,
         names::{BUILT_IN, NAME, OPT_OUT, STATUS_VOLUME},
         pod::{Container, Pod},
         progress::Progress,
@@ -74,7 +75,7 @@ struct Surveyor<'a> {
 impl Survey {
     pub async fn take(install: &Install) -> api::Result<Self> {
         let (options, mut state): (Options, _) = (install.settings()?, State::default());
-        caches::load(install, &[INITIALIZER, CLAIM, CLASS, NAMESPACE, CONFIGURATION], &mut state).await?;
+        caches::load(install, &[INITIALIZER, CLAIM, CLASS, NAMESPACE, LIMIT_RANGE, CONFIGURATION], &mut state).await?;
         // Most clusters have no Workspace kind. The API server checks RBAC before it looks for a kind, so most callers
         // would get Forbidden and not an empty list. Ask only if a rule needs Workspaces.
         if state.rules().iter().any(|rule| rule.matcher.workspace.is_some()) {

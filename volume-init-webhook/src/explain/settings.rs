@@ -12,7 +12,7 @@ use common::{
 
 use crate::{
     load::caches,
-    model::names::NAME,
+    model::{limit_range::LIMIT_RANGE, names::NAME},
     plan::{AgentUse, Level, Options},
     state::State,
 };
@@ -56,8 +56,10 @@ pub fn defaults() -> Options {
 pub async fn installed(api: &Api, state: &mut State) -> api::Result<Options> {
     let install = Install::find(api, NAME, None).await?.map_err(|problem| Error::Refused(problem.message))?;
     let mut options: Options = install.settings()?;
-    if let Err(error) = caches::load(&install, &[CONFIGURATION], state).await {
-        eprintln!("warning: assuming that the webhook is called for every pod: {error}");
+    if let Err(error) = caches::load(&install, &[CONFIGURATION, LIMIT_RANGE], state).await {
+        eprintln!(
+            "warning: assuming that the webhook is called for every pod, and that there is no LimitRange: {error}"
+        );
     }
     if let Err(error) = caches::load_pull_secrets(api, &options, state).await {
         eprintln!("warning: assuming that every namespace has the pull secret: {error}");

@@ -18,6 +18,7 @@ use crate::{
         claim::{CLASS, Claim, Class},
         coverage::Coverage,
         initializer::INITIALIZER,
+        limit_range::{self, LIMIT_RANGE},
         names::NAME,
         namespace::Namespace,
         pull_secret,
@@ -47,6 +48,7 @@ pub fn sources(configuration: &str) -> Vec<Source<State>> {
             |one| one.labels().map(Some),
             |state, update| drop(state.workspaces.apply(update)),
         ),
+        Source::new(Query::all(LIMIT_RANGE), limit_range::trim, |state, update| drop(state.floors.apply(update))),
         Source::new(Query::one(CONFIGURATION, configuration), Coverage::trim, |state, update| {
             drop(state.coverage.apply(update));
         }),

@@ -87,7 +87,8 @@ pub struct Ownership {
     /// Names to leave alone at any depth. Replaces the default: lost+found, .snapshot, .zfs, #recycle, #snapshot,
     /// @eaDir and @Recycle.
     pub exclude: Option<Vec<String>>,
-    /// What this leaves out is copied from the container that mounts the volume.
+    /// Limits, and requests if the small default ones will not do. The default limits are those of the container that
+    /// mounts the volume.
     pub resources: Option<Resources>,
     /// Whether the pod starts after a failure: Continue (the default) or Fail.
     pub on_error: OnError,

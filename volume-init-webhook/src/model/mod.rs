@@ -6,6 +6,7 @@ pub mod claim;
 pub mod coverage;
 pub mod expansion;
 pub mod initializer;
+pub mod limit_range;
 pub mod names;
 pub mod namespace;
 pub mod pod;

@@ -156,11 +156,14 @@ fn check_resources(Resources { requests, limits }: &Resources) -> Result<(), Str
     if let Some(name) = requests.keys().chain(limits.keys()).find(|name| !RESOURCES.contains(&name.as_str())) {
         return Err(format!("resources takes {}, not {}", RESOURCES.join(", "), quote(name)));
     }
-    let size = |amount: &Value| Size(amount.to_string().trim_matches('"').into());
-    let is_over = |(name, request): &(&String, &Value)| {
-        limits.get(*name).is_some_and(|limit| size(request).exceeds(&size(limit)))
-    };
+    let is_over = |(name, request): &(&String, &Value)| limits.get(*name).is_some_and(|limit| exceeds(request, limit));
     requests.iter().find(is_over).map_or(Ok(()), |(name, _)| Err(format!("the request for {name} is above its limit")))
+}
+
+/// Compares two quantities, each of which may be a string or a number.
+pub fn exceeds(one: &Value, other: &Value) -> bool {
+    let size = |amount: &Value| Size(amount.to_string().trim_matches('"').into());
+    size(one).exceeds(&size(other))
 }
 
 /// Reads a mode. A number is taken as its value, as for `defaultMode`: YAML reads 0775 as 509. One above 511 is

@@ -309,7 +309,7 @@ impl<'a: 'c, 'c> PodVolume<'a, 'c> {
             volume: self.volume.name.clone(),
             claim: claim.map(|source| format!("{}/{}", self.namespace, source.claim_name)),
             takes_only_defaults: confinement.takes_only_defaults(),
-            resources: self.resources(ownership).unwrap_or_default(),
+            resources: self.resources(ownership, facts).unwrap_or_default(),
             waiter: waits.then(|| self.waiter(options.agent.node_agent_timeout, confinement)),
         })
     }

@@ -60,6 +60,7 @@ fn the_fixer_keeps_the_qos_class_and_passes_a_full_quota_and_a_limit_range() {
         let created =
             cluster.dry_run(&with_container(pod("qos/app", "data"), json!({"resources": resources}))).unwrap();
         assert_eq!((init_containers(&created).len(), &created["status"]["qosClass"]), (1, &json!(class)));
+        assert_eq!(created["spec"]["initContainers"][0]["resources"]["requests"]["cpu"] == "10m", class == "Burstable");
     }
     let pod_level = cluster.dry_run(&pod("qos/app", "data").with(json!({"spec": {"resources": {"limits": amounts}}})));
     assert_eq!(init_containers(&pod_level.unwrap()).len(), 1);
@@ -70,6 +71,12 @@ fn the_fixer_keeps_the_qos_class_and_passes_a_full_quota_and_a_limit_range() {
     cluster.wait(QUOTA, "qos/full", "be counted", |quota| quota["status"]["used"].is_object());
     let fitting = with_container(pod("qos/app", "data"), json!({"resources": {"limits": amounts}}));
     assert_eq!(init_containers(&cluster.wait_for_injection(&fitting)).len(), 1);
+    // The LimitRange would refuse a smaller request.
+    let burstable = with_container(fitting, json!({"resources": {"limits": {"memory": "128Mi"}, "requests": amounts}}));
+    cluster.delete(QUOTA, "qos/full");
+    let requests =
+        || Some(cluster.dry_run(&burstable).ok()?["spec"]["initContainers"][0]["resources"]["requests"].take());
+    until("a copy of the pod's requests", requests, |requests| requests.as_ref() == Some(&amounts));
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! The Vertical Pod Autoscaler changes the resources that our container has copied.
+//! The Vertical Pod Autoscaler changes the resources that our container's must not exceed.
 
 use std::{
     io::{BufRead, BufReader, Read, Write},
@@ -70,7 +70,7 @@ fn a_pod_is_reviewed_once_unless_the_autoscaler_shrinks_it_and_then_our_containe
     cluster.wait_for_injection(&large);
     assert_eq!(webhook.metric("pvkit_outcomes_total{reason=\"AlreadyInjected\""), 0);
 
-    let small = json!({"cpu": "100m", "memory": "256Mi"});
+    let small = json!({"cpu": "5m", "memory": "8Mi"});
     cluster.kubectl(&["create", "-f", "-"], &autoscaler(&small).to_string()).unwrap();
     let requests = |pod: &Value, list: &str| pod["spec"][list][0]["resources"]["requests"].clone();
     let admitted =

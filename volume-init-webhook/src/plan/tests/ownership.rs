@@ -197,19 +197,32 @@ fn the_fixer_accepts_its_arguments_and_a_tenants_text_stays_text() {
 }
 
 #[test]
-fn the_fixer_copies_resources_and_takes_only_the_capabilities_it_needs() {
-    let app = json!({"resources": {"limits": {"cpu": "1", "example.com/gpu": "1"}, "requests": {"memory": "1Gi"}}});
-    let (copy, own) = (json!({"limits": {"cpu": "1"}, "requests": {"memory": "1Gi"}}), json!({"limits": {"cpu": "2"}}));
-    let rule = json!({"ownership": {"resources": own}});
-    assert_eq!(Scene::new(&json!({"app": app})).container()["resources"], copy);
-    assert_eq!(
-        Scene::new(&json!({"app": app, "rule": rule})).container()["resources"],
-        json!({"limits": {"cpu": "2"}, "requests": {"memory": "1Gi"}})
-    );
-    assert_eq!(
-        Scene::new(&json!({"app": app, "rule": rule, "pod": {"spec": {"resources": copy}}})).container()["resources"],
-        copy
-    );
+fn the_fixer_asks_for_little_and_keeps_the_qos_class() {
+    let amounts = |cpu: &str, memory: &str| json!({"cpu": cpu, "memory": memory});
+    let fixed = |cpu, memory| json!({"requests": amounts(cpu, memory), "limits": amounts(cpu, memory)});
+    let burstable = json!({"requests": amounts("2", "1Gi"), "limits": {"cpu": "4", "example.com/gpu": "1"}});
+    let little = |cpu_limit| json!({"requests": amounts("10m", "16Mi"), "limits": {"cpu": cpu_limit}});
+    let (none, one_cpu) = (json!({}), json!({"limits": {"cpu": "1"}}));
+    let as_written = json!({"requests": {"cpu": "3"}});
+    for (shows, app, rule, expected) in [
+        ("Burstable", &burstable, &none, little("4")),
+        ("Burstable, with the rule's limit", &burstable, &one_cpu, little("1")),
+        ("no more than the pod", &json!({"requests": {"cpu": "1m"}}), &none, json!({"requests": {"cpu": "1m"}})),
+        ("Guaranteed", &fixed("4", "8Gi"), &none, fixed("500m", "64Mi")),
+        ("Guaranteed, by limits alone", &json!({"limits": amounts("4", "8Gi")}), &one_cpu, fixed("1", "64Mi")),
+        ("Guaranteed, and smaller than the rule", &fixed("250m", "32Mi"), &one_cpu, fixed("250m", "32Mi")),
+        ("BestEffort", &none, &one_cpu, json!({})),
+        ("the rule's request", &none, &as_written, as_written.clone()),
+    ] {
+        let scene = Scene::new(&json!({"app": {"resources": app}, "rule": {"ownership": {"resources": rule}}}));
+        assert_eq!(scene.container()["resources"], expected, "{shows}");
+    }
+    let pod_level = spec(json!({"resources": one_cpu})).with(json!({"rule": {"ownership": {"resources": as_written}}}));
+    assert_eq!(Scene::new(&pod_level).container()["resources"], none);
+}
+
+#[test]
+fn the_fixer_takes_only_the_capabilities_it_needs() {
     let added = |change| Scene::new(&change).container()["securityContext"]["capabilities"]["add"].take();
     assert_eq!(added(json!({"rule": {"ownership": {"dryRun": true}}})), json!(["DAC_OVERRIDE"]));
     assert_eq!(added(json!({})), json!(["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID"]));
