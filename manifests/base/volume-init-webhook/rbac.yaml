@@ -28,20 +28,3 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: volume-init-webhook}
 subjects:
 - {kind: ServiceAccount, name: volume-init-webhook, namespace: volume-init-webhook-system}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  name: volume-init-webhook
-  namespace: volume-init-webhook-system
-rules:
-- {apiGroups: [""], resources: [configmaps], resourceNames: [volume-init-webhook-reported], verbs: [get, create, patch]}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  name: volume-init-webhook
-  namespace: volume-init-webhook-system
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: volume-init-webhook}
-subjects:
-- {kind: ServiceAccount, name: volume-init-webhook, namespace: volume-init-webhook-system}

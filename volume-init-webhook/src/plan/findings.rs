@@ -34,7 +34,7 @@ pub struct Findings {
     pub pod: Target,
     pub has_succeeded: bool,
     /// The Warnings, each with a digest of the pod's UID and the container's name. That is the same on every replica
-    /// and after a restart, so `run/report.rs` can send each just once.
+    /// and after a restart, and names the Event.
     pub notes: Vec<(String, Note)>,
 }
 

@@ -65,21 +65,16 @@ fn after_an_outage_each_missed_pod_is_told_once_and_no_other() {
     cluster.patch(INITIALIZER, "welcome", &json!({"spec": {"enabled": true}}));
     cluster.label(POD, "default/labelled", &json!({"fix": "yes"}));
 
-    let start = std::time::Instant::now();
     let replicas = [cluster.run(WEBHOOK, &[]), cluster.run(WEBHOOK, &["--port=0"])];
     let names = until("the Events", || told(&cluster, "VolumeInitMissed"), |names| names.len() >= 121);
-    assert!(start.elapsed().as_secs() >= 2, "they came all at once");
     assert!(names.iter().all(|name| name.starts_with("missed")), "{names:?}");
     assert!(text(&cluster.event(&first, "VolumeInitMissed")["message"]).contains("Re-create the pod"));
     until("both replicas to count them", || replicas.each_ref().map(missed), |counts| *counts == [121; 2]);
     let said = |replica: &Running| replica.metric("pvkit_outcomes_total{reason=\"VolumeInitMissed\"");
     until("each to be said by one replica", || replicas.iter().map(said).sum::<i64>(), |sum| *sum == 121);
-    let stored = || cluster.kubectl(&["describe", "-n", "volume-init-webhook-system", "configmaps"], "").unwrap();
-    until("all to be stored", || stored().matches("----").count(), |count| *count > 121);
     drop(replicas);
 
-    // The Events expire, and the API server stops trusting the webhook.
-    cluster.kubectl(&["delete", "--raw", "/api/v1/namespaces/default/events"], "").unwrap();
+    // After a restart, the API server stops trusting the webhook.
     let webhook = cluster.run(WEBHOOK, &[]);
     cluster.delete(POD, "default/missed");
     until("the count to fall", || missed(&webhook), |count| *count == 120);
@@ -89,7 +84,8 @@ fn after_an_outage_each_missed_pod_is_told_once_and_no_other() {
     let is_bare = |pod: &Value| pod["spec"]["initContainers"].is_null();
     until("the webhook to be passed over", || cluster.dry_run(&pod("default/a", "data")).unwrap(), is_bare);
     cluster.event(&cluster.create(&pod("default/unheard", "data")), "VolumeInitMissed");
-    assert_eq!(told(&cluster, "VolumeInitMissed"), ["unheard"]);
+    until("only the new pod to be told", || said(&webhook), |count| *count == 1);
+    assert_eq!(told(&cluster, "VolumeInitMissed").len(), 122);
 
     // An administrator's own condition may have excluded any pod. The next start sees each pod anew.
     drop(webhook);

@@ -11,7 +11,7 @@ metadata:
   name: volume-init-webhook
 rules:
 - {apiGroups: [""], resources: [persistentvolumeclaims, namespaces], verbs: [get, list, watch]}
-- {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+- {apiGroups: [""], resources: [pods, limitranges], verbs: [list, watch]}
 - {apiGroups: [""], resources: [events], verbs: [create, patch]}
 - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [get, list, watch]}
 - {apiGroups: [tenant.kubesphere.io], resources: [workspaces], verbs: [get, list, watch]}
@@ -27,22 +27,5 @@ kind: ClusterRoleBinding
 metadata:
   name: volume-init-webhook
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: volume-init-webhook}
-subjects:
-- {kind: ServiceAccount, name: volume-init-webhook, namespace: volume-init-webhook-system}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  name: volume-init-webhook
-  namespace: volume-init-webhook-system
-rules:
-- {apiGroups: [""], resources: [configmaps], resourceNames: [volume-init-webhook-reported], verbs: [get, create, patch]}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  name: volume-init-webhook
-  namespace: volume-init-webhook-system
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: volume-init-webhook}
 subjects:
 - {kind: ServiceAccount, name: volume-init-webhook, namespace: volume-init-webhook-system}
