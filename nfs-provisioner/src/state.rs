@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use common::{
     cluster::{
-        cache::{Cache, Index, Update},
+        cache::{Cache, Change, Index, Update},
         kind::Key,
         object::Seen,
     },
@@ -22,25 +22,13 @@ use crate::{
         policy::ExportPolicy,
         request,
         volume::Volume,
+        work::Work,
     },
-    moves::state::Moves,
+    moves::{
+        model::{copy::VolumeCopy, export_move::ExportMove, pod::Pod},
+        state::Moves,
+    },
 };
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Work {
-    Claim(Key),
-    /// Say that Kubernetes has filled in the volumeName of this claim.
-    Announce(Key),
-    Volume(Key),
-    Policy(Key),
-    Class(Key),
-    /// Say so if no policy protects the exports, and count what administrators must correct.
-    Configuration,
-    /// Take the next PVs of this move. It may have been deleted, and have left a PV half moved.
-    Move(Key),
-    /// Show the progress of every move.
-    MoveStatus,
-}
 
 #[derive(Default)]
 pub struct State {
@@ -55,7 +43,7 @@ pub struct State {
     /// Our Released PVs by the namespace they came from.
     released: Index,
     /// Claims by the name of the PV they have or wait for.
-    pub by_volume: Index,
+    by_volume: Index,
     /// Claims by their namespace and export.
     by_export: Index,
     /// Claims that have a problem, by namespace.
@@ -90,7 +78,12 @@ impl State {
         self.claims.get(&owner.claim).map(Arc::as_ref).filter(|claim| claim.uid == owner.uid)
     }
 
-    pub fn queue_claims(&mut self, wanted: impl Fn(&Claim) -> bool) {
+    /// Whether a PV that the claim has, had or names is being moved. That PV may not exist at the moment.
+    pub fn waits_for_move(&self, claim: &Claim) -> bool {
+        self.moves.copies.iter().any(|(name, copy)| *copy.spec.claim == *claim.key || claim.named() == Some(name))
+    }
+
+    fn queue_claims(&mut self, wanted: impl Fn(&Claim) -> bool) {
         self.work
             .extend(self.claims.iter().filter(|(_, claim)| wanted(claim)).map(|(key, _)| Work::Claim(key.clone())));
     }
@@ -120,8 +113,8 @@ impl State {
             });
             if self.by_volume.update(&change, wanted_volumes) {
                 // Whether another provisioner's PV may move depends on its claim being bound to it.
-                let volumes = self.by_owner.get(&change.key).filter_map(|name| self.volumes.get(name).cloned());
-                self.queue_moves_leaving(volumes.collect::<Vec<_>>());
+                let volumes = self.by_owner.get(&change.key).filter_map(|name| self.volumes.get(name));
+                self.work.extend(volumes.flat_map(|volume| self.moves.work_for(volume)));
                 let names = change.old.iter().flat_map(|claim| wanted_volumes(claim));
                 self.work.extend(names.flat_map(|name| self.by_volume.get(&name)).cloned().map(Work::Claim));
             }
@@ -151,7 +144,7 @@ impl State {
             }
             let owners = change.both().filter_map(|volume| Some(&volume.owner.as_ref()?.claim));
             self.work.extend(owners.chain(self.by_volume.get(&change.key)).cloned().map(Work::Claim));
-            self.queue_moves_for_volume(&change);
+            self.moves.see_volume(&change, &mut self.work);
             if change.new.is_some_and(|volume| volume.managed.is_some() || volume.has_malformed_mark) {
                 self.work.push(Work::Volume(change.key));
             }
@@ -189,6 +182,36 @@ impl State {
                 self.work.push(Work::MoveStatus);
             }
             self.work.extend([Work::Class(change.key), Work::Configuration]);
+        }
+    }
+
+    pub fn see_move(&mut self, update: Update<ExportMove>) {
+        if self.moves.see_move(update, &mut self.work) {
+            self.queue_claims(|_| true);
+        }
+    }
+
+    pub fn see_copy(&mut self, update: Update<VolumeCopy>) {
+        for change in self.moves.copies.apply(update) {
+            let owners = change.both().map(|copy| Key::from(copy.spec.claim.as_str()));
+            self.work.extend(owners.chain(self.by_volume.get(&change.key).cloned()).map(Work::Claim));
+            self.work.extend(change.both().map(|copy| Work::Move(copy.spec.r#move.as_str().into())));
+            // In a chain of moves, the PV is now the next one's.
+            self.work.extend(self.volumes.get(&change.key).into_iter().flat_map(|volume| self.moves.work_for(volume)));
+            self.work.extend([Work::Volume(change.key), Work::MoveStatus]);
+        }
+    }
+
+    pub fn see_pod(&mut self, update: Update<Pod>) {
+        let list_ends = matches!(update, Update::ListEnds { .. });
+        self.moves.has_listed_pods |= list_ends;
+        let changes = self.moves.pods.apply(update);
+        let mut pods = changes.iter().filter(|change| change.is_relevant()).flat_map(Change::both);
+        if list_ends
+            || changes.iter().any(|change| change.readability_changed)
+            || pods.any(|pod| self.moves.may_list(pod, pod.claims.iter().flat_map(|claim| self.volumes_of(claim))))
+        {
+            self.work.push(Work::MoveStatus);
         }
     }
 }

@@ -12,3 +12,4 @@ pub mod problem;
 pub mod request;
 pub mod spelling;
 pub mod volume;
+pub mod work;

@@ -43,9 +43,10 @@ use crate::{
         problem::{self, Reason},
         request,
         volume::{Managed, Volume},
+        work::Work,
     },
     moves::model::routes::Routes,
-    state::{State, Work},
+    state::State,
 };
 
 #[derive(Args, Clone, Copy, Debug)]

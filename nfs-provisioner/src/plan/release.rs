@@ -5,13 +5,11 @@ use std::time::Duration;
 use common::cluster::events::Note;
 
 use super::{ManagedVolume, Plan, Planner, Write, mistakes, write::VolumeChange};
-use crate::{
-    model::{
-        claim::Claim,
-        names, request,
-        volume::{Phase, Previous, ReclaimPolicy, Volume},
-    },
-    state::Work,
+use crate::model::{
+    claim::Claim,
+    names, request,
+    volume::{Phase, Previous, ReclaimPolicy, Volume},
+    work::Work,
 };
 
 pub(super) fn recycle_replaced(volume: &str) -> Note {

@@ -12,13 +12,12 @@ use common::{
 
 use super::Controller;
 use crate::{
-    model::{claim::Claim, volume::Volume},
+    model::{claim::Claim, volume::Volume, work::Work},
     moves::model::copy::{COPY, VolumeCopy},
     plan::{
         self, Plan, Planner,
         write::{ClaimChange, Write},
     },
-    state::Work,
 };
 
 impl Controller {

@@ -36,13 +36,14 @@ use crate::{
         policy::{ExportPolicy, POLICY},
         problem::Reason,
         volume::Volume,
+        work::Work,
     },
     moves::model::{
         copy::{COPY, VolumeCopy},
         export_move::{ExportMove, MOVE},
     },
     plan::{Limits, Planner},
-    state::{State, Work},
+    state::State,
 };
 
 /// The status of a move takes a pass over every PV and pod, so changes that come together share one.

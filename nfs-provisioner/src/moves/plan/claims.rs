@@ -17,7 +17,7 @@ impl Planner<'_> {
         let mut dependencies: Vec<_> = claim.named().map(|name| (COPY, name.into())).into_iter().collect();
         // The watch of PVs can show that a Released PV is gone before the watch of copies shows why. The claim would
         // then get a new PV in place of its old one.
-        if moves.departures != moves.departures_explained && self.state.has_moves() {
+        if moves.departures != moves.departures_explained && moves.exist() {
             dependencies.push((COPY, Key::default()));
         }
         // A move that was just enabled, reversed or deleted changes where a claim for the old export goes. It also

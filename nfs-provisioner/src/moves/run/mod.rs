@@ -10,9 +10,9 @@ use serde_json::Value;
 
 use super::{model::copy::COPY, plan::steps::Step, state::Failure};
 use crate::{
+    model::work::Work,
     plan::write::{VolumeChange, Write},
     run::Controller,
-    state::Work,
 };
 
 /// After so many PVs, the move goes to the back of the queue and its status is brought up to date.

@@ -10,18 +10,19 @@ use serde_json::{Value, json};
 
 use super::BATCH;
 use crate::{
+    model::work::Work,
     moves::model::{
         export_move::{ExportMove, Phase, Status},
         pod::Pod,
     },
     run::{Controller, gauges::count},
-    state::{State, Work},
+    state::State,
 };
 
 impl Controller {
     pub async fn show_moves(self: &Arc<Self>) -> api::Result<()> {
         // Caching pods costs memory, and most clusters never have a move. So their watch starts with the first move.
-        if self.with(|state| state.has_moves()) && !self.watches_pods.swap(true, Ordering::Relaxed) {
+        if self.with(|state| state.moves.exist()) && !self.watches_pods.swap(true, Ordering::Relaxed) {
             Watch::new(Query::all(POD), Pod::trim).spawn(&self.cluster, self.feed(State::see_pod));
         }
         self.plan(|planner| self.gauges.volumes_to_move.set(count(planner.count_volumes_to_move())));

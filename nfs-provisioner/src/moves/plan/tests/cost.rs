@@ -4,9 +4,8 @@ use common::cluster::kind::Key;
 
 use super::*;
 use crate::{
-    model::volume::Volume,
+    model::{volume::Volume, work::Work},
     moves::{model::pod::Pod, state::Failure},
-    state::Work,
 };
 
 fn finished() -> Scene {

@@ -123,7 +123,7 @@ fn a_pv_or_pod_that_was_never_readable_keeps_a_move_from_being_complete() {
     let pod = json!({"kind": "Pod", "metadata": {"namespace": "a", "name": "p"}});
     for (object, listed) in [(subdir(), "pv: it cannot be read"), (pod, "Pod a/p: it cannot be read")] {
         let object = object.with(too_large.clone());
-        assert!(Scene::new(std::slice::from_ref(&object)).state.work.contains(&crate::state::Work::MoveStatus));
+        assert!(Scene::new(std::slice::from_ref(&object)).state.work.contains(&crate::model::work::Work::MoveStatus));
         let status = status(&[usual(), object]);
         assert_eq!(status["phase"], "OldExportInUse");
         assert!(status.to_string().contains(listed), "{status}");
