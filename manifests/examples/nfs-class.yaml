@@ -1,4 +1,5 @@
 # A claim of this class, in a namespace labelled tier=team, gets its namespace's folder. It needs no annotations.
+# Only one ReadWriteOnce claim gets it. For several, use ReadWriteMany, or add /{claim} to the path.
 apiVersion: storage.k8s.io/v1
 kind: StorageClass
 metadata:

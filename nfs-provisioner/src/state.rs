@@ -18,8 +18,8 @@ use crate::{
         class::Class,
         export::Export,
         names,
-        namespace::Namespace,
-        policy::ExportPolicy,
+        namespace::{self, Namespace},
+        policy::{ExportPolicy, Grant},
         request,
         volume::Volume,
         work::Work,
@@ -29,6 +29,9 @@ use crate::{
         state::Moves,
     },
 };
+
+/// The reason of a claim that waits for another to give up its directory.
+const SHARED: &str = "ExportShared";
 
 #[derive(Default)]
 pub struct State {
@@ -46,7 +49,9 @@ pub struct State {
     by_volume: Index,
     /// Claims by their namespace and export.
     by_export: Index,
-    /// Claims that have a problem, by namespace.
+    /// Valid policies by the one namespace that they select, or by "" if they may select several.
+    by_grantee: Index,
+    /// Claims that have a problem, by namespace, and by [`SHARED`] if that is their problem.
     with_problems: Index,
     pub claims_waiting: i64,
     pub claims_with_problems: i64,
@@ -64,8 +69,16 @@ impl State {
         self.by_volume.get(volume).filter_map(|key| self.claims.get(key).map(Arc::as_ref))
     }
 
-    pub fn claims_using(&self, namespace: &str, export: &Export) -> impl Iterator<Item = &Claim> {
+    pub fn claims_using(&self, namespace: &str, export: &Export) -> impl Iterator<Item = &Claim> + use<'_> {
         self.by_export.get(&export_term(namespace, export)).filter_map(|key| self.claims.get(key).map(Arc::as_ref))
+    }
+
+    /// The valid policies that select this namespace, by name.
+    pub fn grants_to(&self, namespace: &str) -> impl Iterator<Item = (&Key, &Grant)> + use<'_> {
+        let labels = self.namespaces.get(namespace).map(|namespace| &namespace.labels);
+        let names = self.by_grantee.get("").chain(self.by_grantee.get(namespace));
+        let grants = names.filter_map(|name| Some((name, self.policies.get(name)?.grant.as_ref().ok()?)));
+        grants.filter(move |(_, grant)| labels.is_some_and(|labels| grant.namespaces.matches(labels)))
     }
 
     pub fn has_released(&self, namespace: &str, count: usize) -> bool {
@@ -101,16 +114,23 @@ impl State {
             self.claims_waiting += change.difference(|claim| {
                 claim.phase != Phase::Bound && (request::is_enabled(claim) != Ok(false) || has_problem(claim))
             });
-            self.by_export.update(&change, |claim| {
+            let has_other_export = self.by_export.update(&change, |claim| {
                 let export = (request::is_enabled(claim) == Ok(true)).then(|| request::export(claim).ok());
                 export.flatten().map(|export| export_term(claim.namespace(), &export))
             });
             self.with_problems.update(&change, |claim| {
                 // A claim whose annotations are too full for ours may have a problem too.
-                let may_have_problem =
-                    claim.annotation(names::PROBLEM).is_some() || claim.annotation_space < LONGEST_TEXT;
-                may_have_problem.then(|| claim.namespace().into())
+                let problem = claim.annotation(names::PROBLEM);
+                let namespace = (problem.is_some() || claim.annotation_space < LONGEST_TEXT).then(|| claim.namespace());
+                namespace
+                    .into_iter()
+                    .chain(problem.filter(|text| text.starts_with(SHARED)).and(Some(SHARED)))
+                    .map(Key::from)
+                    .collect::<Vec<_>>()
             });
+            if change.old.is_some() && (change.new.is_none() || has_other_export) {
+                self.work.extend(self.with_problems.get(SHARED).cloned().map(Work::Claim));
+            }
             if self.by_volume.update(&change, wanted_volumes) {
                 // Whether another provisioner's PV may move depends on its claim being bound to it.
                 let volumes = self.by_owner.get(&change.key).filter_map(|name| self.volumes.get(name));
@@ -164,6 +184,13 @@ impl State {
             self.work.push(Work::Configuration);
         }
         for change in self.policies.apply(update) {
+            self.by_grantee.update(&change, |policy| {
+                policy
+                    .grant
+                    .as_ref()
+                    .ok()
+                    .map(|grant| namespace::only_one(&grant.namespaces).unwrap_or_default().into())
+            });
             // A write of its status changes no grant.
             if change.old.as_ref().map(|old| &old.grant) != change.new.as_ref().map(|new| &new.grant) {
                 self.queue_claims(|_| true);

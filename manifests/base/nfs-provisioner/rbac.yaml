@@ -19,6 +19,8 @@ rules:
 - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
 - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [get, list, watch]}
 - {apiGroups: [pvkit.dev], resources: [nfsexportpolicies, nfsexportmoves], verbs: [list, watch]}
+# Among many policies, to confirm only those that grant a new PVC its export.
+- {apiGroups: [pvkit.dev], resources: [nfsexportpolicies], verbs: [get]}
 - {apiGroups: [pvkit.dev], resources: [nfsexportpolicies/status, nfsexportmoves/status], verbs: [patch]}
 - {apiGroups: [pvkit.dev], resources: [nfsvolumecopies], verbs: [get, list, watch, create, patch, delete]}
 ---

@@ -64,6 +64,7 @@ pub enum Phase {
 }
 
 #[derive(Debug)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub struct Claim {
     pub key: Key,
     pub uid: Box<str>,
@@ -78,6 +79,10 @@ pub struct Claim {
     pub block: bool,
     /// Whether the scheduler has chosen a node for its first pod.
     pub has_consumer: bool,
+    /// Whether it has a class and no PV, and Kubernetes has yet to write the provisioner's name on it.
+    pub awaits_provisioner: bool,
+    /// Whether it is named and labelled as a StatefulSet's claims are, and no tool has applied it.
+    is_replica: bool,
     pub unusual: Option<Box<Unusual>>,
     pub request: Size,
     pub capacity: Size,
@@ -96,9 +101,14 @@ impl Claim {
             if misspelt.get().is_none() && spelling::meant(name).is_some() {
                 misspelt.get_or_init(|| name.to_owned());
             }
-            let of_kubernetes =
-                [names::BIND_COMPLETED, names::BETA_CLASS, names::BETA_MOUNT_OPTIONS, names::SELECTED_NODE];
-            ClaimAnnotations::keeps(name) || of_kubernetes.contains(&name)
+            let of_kubernetes = [
+                names::BIND_COMPLETED,
+                names::BETA_CLASS,
+                names::BETA_MOUNT_OPTIONS,
+                names::SELECTED_NODE,
+                names::STORAGE_PROVISIONER,
+            ];
+            ClaimAnnotations::keeps(name) || of_kubernetes.contains(&name) || names::APPLIED_BY_TOOL.contains(&name)
         })?;
         let unusual = Unusual {
             attributes_class: spec
@@ -116,6 +126,10 @@ impl Claim {
             _ => Phase::Waiting,
         };
         let class = annotations.get(names::BETA_CLASS).or(spec.storage_class_name.as_deref()).unwrap_or_default();
+        let volume: Option<Key> = spec.volume_name.filter(|name| !name.is_empty()).map(|name| text::name(&name).into());
+        let is_replica = split_ordinal(object.name()).is_some_and(|(stem, _)| stem.contains('-'))
+            && names::APPLIED_BY_TOOL.iter().all(|name| annotations.get(name).is_none())
+            && object.labels() != Ok(Labels::default());
         Ok(Some(Self {
             key: object.key(),
             uid: object.uid().into(),
@@ -124,7 +138,12 @@ impl Claim {
             deleting: object.is_deleting(),
             phase,
             class: text::name(class).into(),
-            volume: spec.volume_name.filter(|name| !name.is_empty()).map(|name| text::name(&name).into()),
+            awaits_provisioner: phase == Phase::Waiting
+                && !class.is_empty()
+                && volume.is_none()
+                && annotations.get(names::STORAGE_PROVISIONER).is_none(),
+            is_replica,
+            volume,
             modes: Modes::new(spec.access_modes),
             block: spec.volume_mode.as_deref() == Some("Block"),
             has_consumer: annotations.get(names::SELECTED_NODE).is_some(),
@@ -149,11 +168,14 @@ impl Claim {
 
     /// What a path's placeholders stand for.
     pub fn placeholders(&self) -> Vec<(&'static str, &str)> {
-        let last = self.name().rsplit_once('-').map(|(_, last)| last);
-        let ordinal = last.filter(|last| last.bytes().all(|byte| byte.is_ascii_digit()));
         let mut values = vec![("namespace", self.namespace()), ("claim", self.name())];
-        values.extend(ordinal.map(|ordinal| ("ordinal", ordinal)));
+        values.extend(split_ordinal(self.name()).map(|(_, ordinal)| ("ordinal", ordinal)));
         values
+    }
+
+    /// For a claim of a StatefulSet: `TEMPLATE-STATEFULSET`, which the claims of all its replicas share.
+    pub fn template(&self) -> Option<&str> {
+        split_ordinal(self.name()).filter(|_| self.is_replica).map(|(stem, _)| stem)
     }
 
     pub fn annotation(&self, name: &str) -> Option<&str> {
@@ -185,6 +207,10 @@ impl Claim {
     pub fn default_volume(&self) -> String {
         format!("pvc-{}", self.uid)
     }
+}
+
+fn split_ordinal(name: &str) -> Option<(&str, &str)> {
+    name.rsplit_once('-').filter(|(_, last)| last.bytes().all(|byte| byte.is_ascii_digit()))
 }
 
 /// A set of access modes, with one bit for each of `NAMES`.

@@ -16,7 +16,7 @@ use serde::{Deserialize, de::IgnoredAny};
 use super::{
     claim::Claim,
     export::{Export, Path, Server, Source},
-    names, options, request,
+    names, namespace, options, request,
     volume::ReclaimPolicy,
 };
 
@@ -116,7 +116,7 @@ impl Offer {
             .map_err(|flaw| wrong("path", &flaw.1))?;
         let namespaces = Selector::parse(get("namespaceSelector").unwrap_or_default())
             .map_err(|cause| wrong("namespaceSelector", &format!("is no selector: {cause}.")))?;
-        if lets_tenants_collide(path, &namespaces) {
+        if namespace::only_one(&namespaces).is_none() && lets_tenants_collide(path, &namespaces) {
             let advice = "lets one namespace reach another's directory by the name of a claim. Give {namespace} a \
                           directory of its own, as in /exports/{namespace}/{claim}.";
             return Err(wrong("path", advice));

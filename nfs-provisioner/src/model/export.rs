@@ -14,6 +14,7 @@ use crate::model::problem::{
 };
 
 const LONGEST_PATH: usize = 1024;
+const PLACEHOLDER_SIGNS: [char; 6] = ['{', '}', '$', '<', '%', '*'];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Export {
@@ -168,23 +169,24 @@ impl Path {
         Ok(Self(clean))
     }
 
-    /// Fills in `{name}` for each of `values`. Any other word in braces is taken for a typing mistake.
+    /// Fills in `{name}` for each of `values`, and refuses whatever else looks like a placeholder.
     pub fn fill(template: &str, values: &[(&str, &str)]) -> Result<Self, Flaw> {
-        let filled =
-            values.iter().fold(template.to_owned(), |path, (name, value)| path.replace(&format!("{{{name}}}"), value));
-        let mut words = filled.split('{').skip(1).filter_map(|rest| Some(rest.split_once('}')?.0));
-        match words.find(|word| word.trim().bytes().all(|byte| byte.is_ascii_alphabetic())) {
-            None => Self::parse(&filled),
-            Some(word) => {
-                let known: Vec<_> = values.iter().map(|(name, _)| format!("{{{name}}}")).collect();
-                let why = if word == "ordinal" { " That needs a claim whose name ends in -NUMBER." } else { "" };
-                let word = quote(&format!("{{{word}}}"));
-                Err(Flaw::new(
-                    Unreadable,
-                    format!("has {word}, which cannot be filled in.{why} Use {}.", known.join(" or ")),
-                ))
-            }
+        let names = || values.iter().map(|(name, _)| format!("{{{name}}}"));
+        // Each is replaced by a letter for this test, so that `${claim}` and `{{claim}}` still show.
+        let is_mistake = |part: &&str| {
+            looks_like_placeholder(&names().fold((*part).to_owned(), |part, name| part.replace(&name, "x")))
+        };
+        if let Some(part) = template.split('/').filter(|part| part.contains(PLACEHOLDER_SIGNS)).find(is_mistake) {
+            let lacks_ordinal = part.contains("{ordinal}") && !names().any(|name| name == "{ordinal}");
+            let why = if lacks_ordinal { " {ordinal} needs a claim whose name ends in -NUMBER." } else { "" };
+            let choices: Vec<_> = names().chain(["the directory's real name".into()]).collect();
+            let advice =
+                format!("has {}, which cannot be filled in.{why} Write {}.", quote(part), choices.join(" or "));
+            return Err(Flaw::new(Unreadable, advice));
         }
+        Self::parse(
+            &names().zip(values).fold(template.to_owned(), |path, (name, (_, value))| path.replace(&name, value)),
+        )
     }
 
     /// The same place below `to`, if this is `from` or lies below it. The result may be too long for a PV.
@@ -196,6 +198,18 @@ impl Path {
     pub fn as_str(&self) -> &str {
         &self.0
     }
+}
+
+/// Whether a directory's name has `{word}`, `${word}`, `$(word)`, `$word`, `<word>`, `%word%` or `*`, or half of one.
+/// Real directories are named `share$`, `50%` and `{1234-abcd}`, so those pass.
+fn looks_like_placeholder(name: &str) -> bool {
+    let is_guid = |id: &str| id.contains('-') && id.chars().all(|c| c == '-' || c.is_ascii_hexdigit());
+    let is_word = |word: &str| !word.is_empty() && word.chars().all(|c| c == '_' || c.is_ascii_alphabetic());
+    let has_braces = name.contains(['{', '}']) && !name.split(['{', '}']).skip(1).step_by(2).all(is_guid);
+    has_braces
+        || name.contains(['<', '*'])
+        || name.split('$').skip(1).any(|rest| rest.starts_with(|c: char| c == '(' || c.is_ascii_alphabetic()))
+        || name.rsplit_once('%').is_some_and(|(start, _)| start.split('%').skip(1).any(is_word))
 }
 
 #[cfg(test)]
@@ -264,6 +278,20 @@ mod tests {
         ] {
             let path = Path::fill(text, &[("claim", "data")]);
             assert_eq!(path.as_ref().map(Path::as_str).map_err(|flaw| flaw.0), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn what_looks_like_a_placeholder_is_one_or_is_refused() {
+        let fill = |name: &str| Path::fill(&format!("/e/{name}/x"), &[("namespace", "a-1"), ("claim", "data")]);
+        let mistakes = "{claim-name} {claim_name} {pvc.name} {} {0} {claim claim} {{namespace}} {{.PVC.name}} ${claim} \
+                        ${pvc.metadata.name} ${.PVC.namespace}-{claim} $(POD_NAME) $NAMESPACE <namespace> %claim% * a-*";
+        for name in mistakes.split(' ') {
+            let advice = fill(name).unwrap_err().1;
+            assert!(advice.contains(&quote(name)) && advice.contains("Write {namespace} or {claim} or"), "{advice}");
+        }
+        for name in ["share$", "50%", "a%20b%20c", "US$5", "backup-{3F2504E0-4F89}", "(old)", "[2024]"] {
+            assert_eq!(fill(name).unwrap().0, format!("/e/{name}/x"));
         }
     }
 

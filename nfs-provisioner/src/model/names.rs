@@ -43,4 +43,8 @@ pub const BIND_COMPLETED: &str = "pv.kubernetes.io/bind-completed";
 pub const BETA_CLASS: &str = "volume.beta.kubernetes.io/storage-class";
 pub const BETA_MOUNT_OPTIONS: &str = "volume.beta.kubernetes.io/mount-options";
 pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
+pub const STORAGE_PROVISIONER: &str = "volume.kubernetes.io/storage-provisioner";
+/// kubectl and Helm leave one of these on what they apply from a manifest.
+pub const APPLIED_BY_TOOL: [&str; 2] =
+    ["kubectl.kubernetes.io/last-applied-configuration", "meta.helm.sh/release-name"];
 pub const PROTECTION: &str = "kubernetes.io/pv-protection";

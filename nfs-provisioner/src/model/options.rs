@@ -104,6 +104,10 @@ fn split(element: &str) -> impl Iterator<Item = &str> {
     })
 }
 
+pub fn is_writable(elements: &[String]) -> bool {
+    !elements.iter().flat_map(|element| split(element)).any(|option| option == "ro")
+}
+
 /// Reads the options of a policy or a class, which may be those of a vendor's client.
 pub fn check_administrators(elements: &[String]) -> Result<Vec<String>, String> {
     let mut options = Vec::new();

@@ -1,15 +1,15 @@
 //! NfsExportPolicy: which namespaces may mount which exports.
 
-use std::net::IpAddr;
+use std::{cmp::Reverse, net::IpAddr};
 
 use common::{
     cluster::{
         condition::{self, Reported, Status},
         kind::Kind,
-        object::Object,
+        object::{Object, Trimmed},
     },
     values::{
-        labels::{Labels, Selector},
+        labels::Selector,
         text::{self, quote},
     },
 };
@@ -57,25 +57,71 @@ struct Entry {
     read_only: bool,
 }
 
-impl Entry {
-    /// The directory that the entry names, with its placeholders, and which paths it grants there.
-    fn directory(&self) -> Option<(&str, Depth)> {
-        match (self.path.as_deref().map(str::trim), &self.path_prefix) {
-            (Some(path), None) if path.ends_with("/*") => Some((path.trim_end_matches('*'), Depth::Children)),
-            (Some(path), None) => Some((path, Depth::Itself)),
-            (None, Some(prefix)) => Some((prefix, Depth::Subtree)),
-            _ => None,
+/// One entry of a policy's `exports`.
+#[derive(PartialEq)]
+pub struct Permit {
+    servers: Servers,
+    /// As it was written.
+    server: String,
+    /// With its placeholder, and without a final `*`.
+    pub directory: String,
+    depth: Depth,
+    read_only: bool,
+}
+
+impl Permit {
+    fn new(Entry { server, path, path_prefix, read_only }: Entry) -> Result<Self, String> {
+        let servers = Servers::parse(&server)
+            .ok_or_else(|| format!("server {} is not a host name, *.suffix, IP address, CIDR or *", quote(&server)))?;
+        let (field, directory, depth) = match (path.as_deref().map(str::trim), path_prefix.as_deref()) {
+            (Some(path), None) if path.ends_with("/*") => ("path", path.trim_end_matches('*'), Depth::Children),
+            (Some(path), None) => ("path", path, Depth::Itself),
+            (None, Some(prefix)) => ("pathPrefix", prefix, Depth::Subtree),
+            _ => return Err("each export needs either path or pathPrefix".into()),
+        };
+        if directory.contains('*') {
+            let advice = "Only a path can have *, and only as its whole last part. A pathPrefix needs none";
+            return Err(format!("{field} {} has a *. {advice}", quote(directory)));
         }
+        Path::fill(directory, &[("namespace", "any")])
+            .map_err(|flaw| format!("{field} {} {}", quote(directory), flaw.1))?;
+        Ok(Self {
+            servers,
+            server: server.trim().into(),
+            directory: text::clean_path(directory.trim()),
+            depth,
+            read_only,
+        })
+    }
+
+    pub fn allows(&self, namespace: &str, export: &Export) -> bool {
+        self.servers.contain(&export.server)
+            && (export.read_only || !self.read_only)
+            && self.covers(namespace, export.path.as_str())
     }
 
     fn covers(&self, namespace: &str, path: &str) -> bool {
-        let Some((template, depth)) = self.directory() else { return false };
-        let Ok(directory) = Path::fill(template, &[("namespace", namespace)]) else { return false };
-        match depth {
-            Depth::Itself => path == directory.as_str(),
-            Depth::Children => std::path::Path::new(path).parent() == Some(directory.as_str().as_ref()),
-            Depth::Subtree => text::is_within(path, directory.as_str()),
+        let directory = self.directory.replace("{namespace}", namespace);
+        match self.depth {
+            Depth::Itself => path == directory,
+            Depth::Children => std::path::Path::new(path).parent() == Some(directory.as_ref()),
+            Depth::Subtree => text::is_within(path, &directory),
         }
+    }
+
+    /// How far it is from granting the export, and what it grants in words. It is nearer if only one of server and
+    /// path is wrong, and then the later the two paths differ.
+    pub fn compare(&self, namespace: &str, export: &Export) -> (impl Ord + use<>, String) {
+        let (directory, path) = (self.directory.replace("{namespace}", namespace), export.path.as_str());
+        let wrong = u8::from(!self.servers.contain(&export.server)) + u8::from(!self.covers(namespace, path));
+        let same = directory.bytes().zip(path.bytes()).take_while(|(one, other)| one == other).count();
+        let place = format!("{}:{}", self.server, text::shorten(&directory, 100));
+        let place = match self.depth {
+            Depth::Itself => place,
+            Depth::Children => format!("each directory directly in {place}"),
+            Depth::Subtree => format!("{place} and all below it"),
+        };
+        ((wrong, Reverse(same)), if self.read_only { format!("{place} (read-only)") } else { place })
     }
 }
 
@@ -95,37 +141,26 @@ pub struct ExportPolicy {
 
 impl ExportPolicy {
     /// A policy that cannot be read is one that grants nothing. It must never keep the grant that it had.
-    pub fn new(object: &Object) -> Self {
+    #[expect(clippy::unnecessary_wraps, reason = "a watch takes this form")]
+    pub fn trim(object: &Object) -> Trimmed<Self> {
         let (spec, reported) = condition::read(object, POLICY);
-        Self { grant: spec.and_then(Grant::new), reported }
+        Ok(Some(Self { grant: spec.and_then(Grant::new), reported }))
     }
 }
 
 #[derive(PartialEq)]
 pub struct Grant {
-    namespaces: Selector,
-    exports: Vec<(Servers, Entry)>,
+    pub namespaces: Selector,
+    pub exports: Vec<Permit>,
     pub options: Vec<String>,
 }
 
 impl Grant {
     fn new(spec: Spec) -> Result<Self, String> {
         spec.namespace_selector.check().map_err(|cause| format!("namespaceSelector: {cause}"))?;
-        let read = |entry: Entry| {
-            let servers = Servers::parse(&entry.server).ok_or_else(|| {
-                format!("server {} is not a host name, *.suffix, IP address, CIDR or *", quote(&entry.server))
-            })?;
-            let (path, depth) = entry.directory().ok_or("each export needs either path or pathPrefix")?;
-            let field = if depth == Depth::Subtree { "pathPrefix" } else { "path" };
-            Path::fill(path, &[("namespace", "any")]).map_err(|flaw| format!("{field} {} {}", quote(path), flaw.1))?;
-            if depth != Depth::Subtree && path.contains('*') {
-                return Err(format!("path {} can have * only as its whole last part", quote(path)));
-            }
-            Ok((servers, entry))
-        };
         Ok(Self {
             namespaces: spec.namespace_selector,
-            exports: spec.exports.into_iter().map(read).collect::<Result<_, String>>()?,
+            exports: spec.exports.into_iter().map(Permit::new).collect::<Result<_, _>>()?,
             options: options::check_administrators(&spec.add_mount_options)
                 .map_err(|cause| format!("addMountOptions {cause}"))?,
         })
@@ -134,16 +169,12 @@ impl Grant {
     /// Whether it gives all of every server to every namespace.
     pub fn is_open(&self) -> bool {
         self.namespaces == Selector::default()
-            && self.exports.iter().any(|(servers, entry)| servers.is_any() && entry.covers("any", "/"))
+            && self.exports.iter().any(|permit| permit.servers.is_any() && permit.covers("any", "/"))
     }
 
-    pub fn allows(&self, namespace: &str, labels: &Labels, export: &Export) -> bool {
-        let covers = |(servers, entry): &(Servers, Entry)| {
-            servers.contain(&export.server)
-                && (export.read_only || !entry.read_only)
-                && entry.covers(namespace, export.path.as_str())
-        };
-        self.namespaces.matches(labels) && self.exports.iter().any(covers)
+    /// For a namespace that it selects.
+    pub fn allows(&self, namespace: &str, export: &Export) -> bool {
+        self.exports.iter().any(|permit| permit.allows(namespace, export))
     }
 }
 
@@ -229,7 +260,7 @@ mod tests {
             let grant = grant(json!({"exports": [{"server": pattern, "pathPrefix": prefix}]})).unwrap();
             let (server, path) = (Server::parse(server).unwrap(), Path::parse(path).unwrap());
             let export = Export { server, path, read_only: false };
-            assert_eq!(grant.allows("team", &Labels::default(), &export), allowed, "{pattern} {prefix} {export}");
+            assert_eq!(grant.allows("team", &export), allowed, "{pattern} {prefix} {export}");
         }
     }
 
@@ -240,7 +271,7 @@ mod tests {
             for path in ["/", "/e", "/e/team", "/e/team/a", "/e/team/a/link", "/e/other/a"] {
                 let (server, parsed) = (Server::parse("nas").unwrap(), Path::parse(path).unwrap());
                 let export = Export { server, path: parsed, read_only: false };
-                assert_eq!(grant.allows("team", &Labels::default(), &export), path == granted, "{pattern} {path}");
+                assert_eq!(grant.allows("team", &export), path == granted, "{pattern} {path}");
             }
         }
     }
@@ -270,6 +301,8 @@ mod tests {
             (json!({"exports": [{"server": "nas"}]}), "either path or pathPrefix"),
             (json!({"exports": [{"server": "nas", "path": "/", "pathPrefix": "/"}]}), "either path or pathPrefix"),
             (json!({"exports": [{"server": "nas", "path": "/*/data"}]}), "only as its whole last part"),
+            (json!({"exports": [{"server": "nas", "pathPrefix": "/e/*"}]}), "A pathPrefix needs none"),
+            (json!({"exports": [{"server": "nas", "path": "/e/${namespace}/*"}]}), "Write {namespace} or"),
             (json!({"exports": [], "addMountOptions": ["bind"]}), "addMountOptions"),
             (json!({"exports": [], "namespaceSelector": empty_list}), "needs values"),
         ] {

@@ -23,6 +23,7 @@ pub enum Reason {
     InvalidClass,
     FixedByClass,
     GrantWithdrawn,
+    Shared,
 }
 
 impl Reason {
@@ -47,6 +48,7 @@ impl Reason {
             Self::InvalidClass => "InvalidStorageClass",
             Self::FixedByClass => "FixedByStorageClass",
             Self::GrantWithdrawn => "GrantWithdrawn",
+            Self::Shared => "ExportShared",
         };
         Note::warning(reason, message)
     }

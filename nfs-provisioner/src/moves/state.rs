@@ -10,7 +10,12 @@ use common::cluster::{
     kind::Key,
 };
 
-use super::model::{copy::VolumeCopy, export_move::ExportMove, pod::Pod, routes::Routes};
+use super::model::{
+    copy::VolumeCopy,
+    export_move::{ExportMove, Route},
+    pod::Pod,
+    routes::Routes,
+};
 use crate::model::{export::Source, volume::Volume, work::Work};
 
 #[derive(Default)]
@@ -45,10 +50,14 @@ impl Moves {
         self.all.iter().next().is_some() || self.copies.iter().next().is_some()
     }
 
+    /// The moves, enabled or not, whose spec can be read.
+    pub fn valid(&self) -> impl Iterator<Item = (&Key, &Route)> {
+        self.all.iter().filter_map(|(name, one)| Some((name, one.route.as_ref().ok()?)))
+    }
+
     /// The moves, enabled or not, whose old export `source` needs.
     pub fn leaving<'a>(&'a self, source: &'a Source) -> impl Iterator<Item = &'a Key> {
-        let is_needed = |one: &ExportMove| one.route.as_ref().is_ok_and(|route| route.is_needed_by(source));
-        self.all.iter().filter(move |(_, one)| is_needed(one)).map(|(name, _)| name)
+        self.valid().filter(|(_, route)| route.is_needed_by(source)).map(|(name, _)| name)
     }
 
     /// The work of the moves whose old export this PV needs.

@@ -1,16 +1,22 @@
 //! Whether a claim may have an export, and what the policies add to it.
 
-use common::cluster::events::Note;
+use std::collections::BTreeSet;
+
+use common::cluster::{events::Note, kind::Key};
 
 use super::{ClaimPlanner, PolicyMode};
 use crate::model::{
     export::{Export, Source},
     names::{self, PATH, READ_ONLY, SERVER},
     options,
+    policy::Grant,
     problem::Reason::{GrantWithdrawn, NotGranted, OptionConflict, TooManyReleased, Unsafe, WouldNotBeGranted},
 };
 
-impl ClaimPlanner<'_> {
+/// A refusal names so many of the namespace's grants. More would not fit into an Event.
+const MOST_GRANTS_SHOWN: usize = 3;
+
+impl<'a> ClaimPlanner<'a> {
     /// The mount options of the export's grant, or `None` without one. While a move is enabled, a grant of the old
     /// export or of the new one covers both. The options for two servers may contradict each other, so only those of
     /// the newest name that has a grant are used.
@@ -20,9 +26,13 @@ impl ClaimPlanner<'_> {
 
     /// The options of every policy that grants the export, or `None` if none does.
     fn granted_by_name(self, export: &Export) -> Option<Vec<String>> {
-        let grants = self.planner.state.policies.iter().filter_map(|(_, policy)| policy.grant.as_ref().ok());
-        let granting = grants.filter(|grant| grant.allows(self.claim.namespace(), &self.namespace.labels, export));
-        granting.map(|grant| grant.options.clone()).reduce(|all, more| [all, more].concat())
+        self.granting(export).map(|(_, grant)| grant.options.clone()).reduce(|all, more| [all, more].concat())
+    }
+
+    /// The policies that grant the export under this very name.
+    pub(super) fn granting(self, export: &Export) -> impl Iterator<Item = (&'a Key, &'a Grant)> {
+        let namespace = self.claim.namespace();
+        self.planner.state.grants_to(namespace).filter(move |(_, grant)| grant.allows(namespace, export))
     }
 
     /// The mount options that come with the right to mount `export`.
@@ -86,15 +96,29 @@ impl ClaimPlanner<'_> {
         Some(WouldNotBeGranted.because(format!("This claim would be refused. {why}")))
     }
 
+    /// A tenant may not list policies, so this says what they grant to the tenant's own namespace.
     fn no_grant(self, export: &Export) -> String {
-        let remedy = match self.granted(&Export { read_only: true, ..export.clone() }) {
-            Some(_) => format!("It is granted read-only: set {READ_ONLY} to \"true\"."),
-            None => format!(
-                "Check {SERVER} and {PATH}, or ask an administrator for an NfsExportPolicy that gives this namespace \
-                 that server and path."
-            ),
+        let namespace = self.claim.namespace();
+        let permits = self.planner.state.grants_to(namespace).flat_map(|(_, grant)| &grant.exports);
+        let nearest_first: BTreeSet<_> = permits.map(|permit| permit.compare(namespace, export)).collect();
+        let mut shown: Vec<_> = nearest_first.iter().take(MOST_GRANTS_SHOWN).map(|(_, words)| words.clone()).collect();
+        shown.extend(
+            nearest_first
+                .iter()
+                .nth(shown.len())
+                .map(|_| format!("and {} more", nearest_first.len() - MOST_GRANTS_SHOWN)),
+        );
+        let remedy = if self.granted(&Export { read_only: true, ..export.clone() }).is_some() {
+            format!("It is granted read-only: set {READ_ONLY} to \"true\".")
+        } else if shown.is_empty() {
+            "The namespace has no grant at all: ask an administrator for an NfsExportPolicy that selects it.".into()
+        } else {
+            format!(
+                "The namespace may use: {}. Correct {SERVER} or {PATH}, or ask an administrator for an NfsExportPolicy.",
+                shown.join("; ")
+            )
         };
-        format!("No NfsExportPolicy grants {export} to the namespace {}. {remedy}", self.claim.namespace())
+        format!("No NfsExportPolicy grants {export} to the namespace {namespace}. {remedy}")
     }
 
     /// No quota counts Released PVs, so a tenant could otherwise pile them up without end.

@@ -6,26 +6,24 @@
 mod access;
 mod bound;
 mod check;
+mod dependencies;
 mod mistakes;
 mod origin;
 mod provision;
 mod reclaim;
 mod release;
+mod sharing;
 pub mod suggest;
 #[cfg(test)]
 pub mod tests;
 mod volume_settings;
 pub mod write;
 
-use std::{collections::BTreeSet, time::Duration};
+use std::time::Duration;
 
 use clap::{Args, ValueEnum};
 use common::{
-    cluster::{
-        events::Note,
-        kind::{self, CLAIM, Key, Kind, NAMESPACE, STORAGE_CLASS, Target, VOLUME},
-        object::Unreadable,
-    },
+    cluster::{events::Note, kind::Target, object::Unreadable},
     values::text,
 };
 
@@ -39,11 +37,10 @@ use crate::{
         claim::{Claim, Phase},
         names,
         namespace::Namespace,
-        policy::{Grant, POLICY},
+        policy::Grant,
         problem::{self, Reason},
         request,
         volume::{Managed, Volume},
-        work::Work,
     },
     moves::model::routes::Routes,
     state::State,
@@ -74,7 +71,7 @@ pub struct Plan {
     pub write: Option<Write>,
     /// A write's precondition covers only the object that it changes. The cache may be stale about the others that
     /// the decision used, and show a grant that was just withdrawn or miss a claim that was just created. If this is
-    /// set, the [`Planner::dependencies`] are read from the API server, and the plan is made again, before the write.
+    /// set, the objects that `dependencies.rs` names are read from the API server, and the plan is made again, before the write.
     pub needs_live_read: bool,
     /// Published on the claim and on the PV, once the write, if there is one, has landed.
     pub claim_notes: Vec<Note>,
@@ -186,7 +183,7 @@ impl<'a> Planner<'a> {
             return self.plan_unreadable_namespace(claim, cause);
         }
         let Some(for_claim) = self.for_claim(claim) else { return Plan::default() };
-        if self.depends_on_unreadable(&Work::Claim(claim.key.clone())) || self.state.waits_for_move(claim) {
+        if for_claim.depends_on_unreadable() || self.state.waits_for_move(claim) {
             return Plan::default();
         }
         let mut plan = match for_claim.own_volume() {
@@ -195,6 +192,9 @@ impl<'a> Planner<'a> {
             None if claim.deleting => Plan::default(),
             None => for_claim.find_volume(),
         };
+        if let (Some(Write::UpdateClaim(..)), Some(wait)) = (&plan.write, for_claim.wait_for_kubernetes()) {
+            return Plan { again: Some(wait), ..Plan::default() };
+        }
         // The claim names a PV that the cache lacks, or does not show as this claim's. The PV watch may just be
         // behind, and we would warn about a claim that is fine. So the PV is read live first.
         plan.needs_live_read |= plan.write.is_some() && claim.volume.is_some() && for_claim.own_volume().is_none();
@@ -239,42 +239,6 @@ impl<'a> Planner<'a> {
         Plan { claim: Some(claim.target()), ..Plan::report(claim, vec![problem], None) }
     }
 
-    /// An object that cannot be parsed is missing from the cache, or outdated there. Taking it for deleted could
-    /// delete a live claim's PV, so nothing is planned. The object has its own Warning, and is queued when it changes.
-    fn depends_on_unreadable(self, work: &Work) -> bool {
-        self.dependencies(work).iter().any(|(kind, key)| match *kind {
-            CLAIM => self.state.claims.unreadable(key).is_some(),
-            VOLUME => self.state.volumes.unreadable(key).is_some(),
-            _ => false,
-        })
-    }
-
-    /// The objects that a plan for `work` depends on, beside the one that it writes. An empty key stands for
-    /// all objects of the kind.
-    pub fn dependencies(self, work: &Work) -> Vec<(Kind, Key)> {
-        match work {
-            Work::Claim(key) => {
-                let mut volumes: BTreeSet<_> = self.state.volumes_of(key).map(|volume| volume.name.clone()).collect();
-                let claim = self.state.claims.get(key);
-                volumes.extend(claim.and_then(|claim| claim.volume.clone()));
-                let namespace = kind::split(key).0.unwrap_or_default();
-                let grant = match claim.filter(|claim| Origin::of(claim, self.state).is_class()) {
-                    Some(claim) => (STORAGE_CLASS, Key::from(&*claim.class)),
-                    None => (POLICY, Key::default()),
-                };
-                let mut dependencies: Vec<_> = volumes.into_iter().map(|name| (VOLUME, name)).collect();
-                dependencies.extend([(CLAIM, key.clone()), (NAMESPACE, namespace.into()), grant]);
-                dependencies.extend(claim.into_iter().flat_map(|claim| self.dependencies_on_moves(claim)));
-                dependencies
-            }
-            Work::Volume(name) => {
-                let owner = self.state.volumes.get(name).and_then(|volume| volume.owner.as_ref());
-                owner.map(|owner| (CLAIM, owner.claim.clone())).into_iter().collect()
-            }
-            _ => Vec::new(),
-        }
-    }
-
     /// Tells the tenant that the API server refused the PV, unless the claim has changed since it was planned.
     pub fn plan_refusal(self, planned: &Target, volume: &NewVolume, cause: &str) -> Plan {
         let Some(claim) = self.state.claims.get(&planned.key).filter(|claim| claim.version == planned.version) else {
@@ -306,6 +270,16 @@ impl<'a> ClaimPlanner<'a> {
             volume.owner.as_ref().is_some_and(|owner| owner.uid == claim.uid)
                 && claim.volume.as_ref().is_none_or(|name| *name == volume.name)
         })
+    }
+
+    /// Kubernetes writes the provisioner's name on a new claim of any class. If our refusal lands first, that write
+    /// fails, and the tenant gets a Warning "Error saving claim" that leads nowhere. So ours waits for it, but not for
+    /// long, as it never comes if the class does not exist or waits for a pod.
+    fn wait_for_kubernetes(self) -> Option<Duration> {
+        const PATIENCE: Duration = Duration::from_secs(5);
+        let age = Duration::from_secs(self.planner.now.abs_diff(self.claim.creation_order.0));
+        (self.claim.awaits_provisioner && age < PATIENCE && !self.waits_for_consumer())
+            .then(|| PATIENCE.saturating_sub(age))
     }
 
     fn routes(self) -> &'a Routes {

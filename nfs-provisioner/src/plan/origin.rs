@@ -109,13 +109,4 @@ impl<'a> ClaimPlanner<'a> {
         let (claim, Origin::Class(offer)) = (self.claim, self.origin) else { return false };
         offer.waits_for_consumer && !claim.has_consumer && claim.volume.is_none() && claim.phase == Phase::Waiting
     }
-
-    /// The first claim of this namespace that is `wanted` and gets the same directory from the same class.
-    pub(super) fn find_in_same_directory(self, wanted: impl Fn(&&Claim) -> bool) -> Option<&'a Claim> {
-        let (claim, claims) = (self.claim, &self.planner.state.claims);
-        let offer = self.offer().ok()?.filter(|offer| !offer.path.contains("{claim}"))?;
-        let path = |claim: &Claim| offer.export_for(claim).ok().map(|export| export.path);
-        let neighbours = claims.keys_in(claim.namespace()).filter_map(|key| claims.get(key)).map(AsRef::as_ref);
-        neighbours.filter(wanted).find(|other| other.class == claim.class && path(other) == path(claim))
-    }
 }

@@ -1,12 +1,12 @@
 //! A claim that has no PV of its own: a new one, an old one, or a refusal.
 
-use common::{cluster::events::Note, values::text::quote};
+use common::cluster::events::Note;
 
 use super::{ClaimPlanner, ManagedVolume, Plan, Write, write::NewVolume};
 use crate::model::{
     claim::{Claim, Phase},
     export::{Export, Path, Source},
-    names::{self, PATH},
+    names,
     problem::Reason::Unavailable,
     request,
     volume::{Owner, ReclaimPolicy, Volume},
@@ -130,7 +130,7 @@ impl ClaimPlanner<'_> {
         self.apply_hand_over(&mut settings)?;
         self.own_options()?;
         self.apply_options(&mut settings, export.read_only, &self.admit(asked)?)?;
-        notes.extend(self.redirection(asked).into_iter().chain(self.warn_if_shared(export)));
+        notes.extend(self.redirection(asked).into_iter().chain(self.check_sharing(export, &settings.options)?));
 
         let volume = NewVolume {
             name: name.as_str().into(),
@@ -142,30 +142,6 @@ impl ClaimPlanner<'_> {
             settings,
         };
         Ok(Plan::after_live_read(Write::CreateVolume(Box::new(volume))).with_events(notes))
-    }
-
-    /// Warns a claim that expects to be the only writer if another claim has its directory, or is about to.
-    pub(super) fn warn_if_shared(self, export: &Export) -> Option<Note> {
-        let claim = self.claim;
-        let uses = |other: &&Claim| {
-            let is_ahead = other.creation_order < claim.creation_order && other.annotation(names::PROBLEM).is_none();
-            other.uid != claim.uid && (other.phase == Phase::Bound || is_ahead)
-        };
-        if !claim.modes.is_exclusive() {
-            return None;
-        }
-        let state = self.planner.state;
-        let annotated =
-            self.routes().names(export).find_map(|name| state.claims_using(claim.namespace(), &name).find(uses));
-        let other = annotated.or_else(|| self.find_in_same_directory(uses))?;
-        let source = if self.origin.is_class() { "The StorageClass's path" } else { PATH };
-        let message = format!(
-            "{source}: {} is also used by the claim {}, and NFS does not keep the two apart. \
-             Put {{claim}} or {{ordinal}} in the path, or use ReadWriteMany if sharing is meant.",
-            quote(export.path.as_str()),
-            other.name()
-        );
-        Some(Note::warning("ExportShared", message))
     }
 }
 

@@ -76,6 +76,8 @@ impl<'a> ClaimPlanner<'a> {
             return refuse(why);
         }
         let settings = self.settings_for(pv)?;
+        let export = volume.ours().and_then(|source| source.export().ok());
+        let shared = export.map_or(Ok(None), |export| self.check_sharing(&export, &settings.options))?;
 
         let previous = Previous {
             owner: owner.clone(),
@@ -94,7 +96,6 @@ impl<'a> ClaimPlanner<'a> {
         } else {
             Note::normal("PVHandedOver", format!("The PV {name} passed from {} to {}.", owner.claim, claim.key))
         };
-        let shared = volume.ours().and_then(|source| self.warn_if_shared(&source.export().ok()?));
         let remarks = volume.ours().and(asked).and_then(|asked| self.redirection(asked)).into_iter().chain(shared);
         let plan = Plan::after_live_read(Write::update_volume(volume.target(), swap))
             .with_events([note.clone()])

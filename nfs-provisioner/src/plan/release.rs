@@ -9,7 +9,6 @@ use crate::model::{
     claim::Claim,
     names, request,
     volume::{Phase, Previous, ReclaimPolicy, Volume},
-    work::Work,
 };
 
 pub(super) fn recycle_replaced(volume: &str) -> Note {
@@ -23,7 +22,7 @@ impl Planner<'_> {
         let Some(volume) = self.state.volumes.get(name) else { return Plan::default() };
         if self.state.volumes.unreadable(name).is_some()
             || self.state.moves.copies.get(name).is_some()
-            || self.depends_on_unreadable(&Work::Volume(volume.name.clone()))
+            || volume.owner.as_ref().is_some_and(|owner| self.state.claims.unreadable(&owner.claim).is_some())
         {
             return Plan::default();
         }

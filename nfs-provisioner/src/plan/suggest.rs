@@ -103,8 +103,7 @@ fn needed_grant<'a>(state: &State, volume: &'a Volume) -> Option<Result<(&'a str
         return Some(Err("its namespace was deleted"));
     }
     // A policy would take a `{word}` in the path for a placeholder, and a `*` for a pattern.
-    let is_literal = |path: &str| Path::fill(path, &[]).is_ok() && !path.contains('*');
-    let export = source.export().ok().filter(|export| is_literal(export.path.as_str()));
+    let export = source.export().ok().filter(|export| Path::fill(export.path.as_str(), &[]).is_ok());
     Some(export.map(|export| (namespace, export)).ok_or("no policy can name its server and path"))
 }
 

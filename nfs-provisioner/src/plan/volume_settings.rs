@@ -94,7 +94,7 @@ impl ClaimPlanner<'_> {
         read_only: bool,
         granted: &[String],
     ) -> Result<(), Note> {
-        let was_read_only = settings.options.iter().flat_map(|element| element.split(',')).any(|option| option == "ro");
+        let was_read_only = !options::is_writable(&settings.options);
         settings.applied.by_class |= self.origin.is_class();
         let own = if settings.applied.by_class { None } else { self.own_options()? };
         let mut options = own.unwrap_or_else(|| settings.options.clone());

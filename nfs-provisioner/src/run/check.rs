@@ -7,7 +7,6 @@ use common::{
     cluster::{
         api,
         kind::{CLAIM, NAMESPACE, STORAGE_CLASS, VOLUME},
-        object::Object,
         query::Query,
     },
 };
@@ -56,15 +55,13 @@ pub fn run(arguments: &Arguments, lease: &'static str) -> ExitCode {
 }
 
 async fn read_grants(Install { api, .. }: &Install, state: &mut State) -> api::Result<()> {
-    let policy = |object: &Object| Ok(Some(ExportPolicy::new(object)));
-    Query::all(POLICY).load(api, policy, |update| state.see_policy(update)).await?;
+    Query::all(POLICY).load(api, ExportPolicy::trim, |update| state.see_policy(update)).await?;
     Query::all(STORAGE_CLASS).load(api, Class::trim, |update| state.see_class(update)).await
 }
 
 /// The PVCs come before the PVs, so that a PVC which is bound meanwhile is not taken for one without a PV.
 async fn read_volumes(Install { api, .. }: &Install, state: &mut State) -> api::Result<()> {
-    let export_move = |object: &Object| Ok(Some(ExportMove::new(object)));
-    Query::all(MOVE).load(api, export_move, |update| state.see_move(update)).await?;
+    Query::all(MOVE).load(api, ExportMove::trim, |update| state.see_move(update)).await?;
     Query::metadata(NAMESPACE).load(api, Namespace::trim, |update| state.see_namespace(update)).await?;
     Query::all(CLAIM).load(api, Claim::trim, |update| state.see_claim(update)).await?;
     Query::all(COPY).load(api, VolumeCopy::trim, |update| state.see_copy(update)).await?;

@@ -17,7 +17,13 @@ use futures::future::try_join_all;
 
 use super::{Confirmed, Controller};
 use crate::{
-    model::{claim::Claim, class::Class, namespace::Namespace, policy::POLICY, volume::Volume},
+    model::{
+        claim::Claim,
+        class::Class,
+        namespace::Namespace,
+        policy::{ExportPolicy, POLICY},
+        volume::Volume,
+    },
     moves::model::{
         copy::{COPY, VolumeCopy},
         export_move::MOVE,
@@ -30,7 +36,7 @@ impl Controller {
     ///
     /// PVs are read first. The other way round, a claim could be created and given the PV between the two reads. The
     /// PV would then name a claim that seems gone, and be deleted.
-    pub async fn read_live(&self, dependencies: Vec<(Kind, Key)>) -> api::Result<()> {
+    pub async fn read_live(&self, dependencies: impl IntoIterator<Item = (Kind, Key)>) -> api::Result<()> {
         let (volumes, others): (Vec<_>, Vec<_>) = dependencies.into_iter().partition(|(kind, _)| *kind == VOLUME);
         for (kind, name) in volumes {
             self.refresh(kind, name, Volume::trim, |state| &state.volumes, State::see_volume).await?;
@@ -43,6 +49,9 @@ impl Controller {
             STORAGE_CLASS => self.refresh(kind, key, Class::trim, |state| &state.classes, State::see_class).await,
             COPY if key.is_empty() => self.find_copies().await,
             COPY => self.refresh_copy(key).await,
+            POLICY if !key.is_empty() => {
+                self.refresh(kind, key, ExportPolicy::trim, |state| &state.policies, State::see_policy).await
+            }
             MOVE => {
                 self.confirm(kind, &self.moves_confirmed, |state| generations(&state.moves.all, |one| &one.reported))
                     .await

@@ -80,11 +80,9 @@ pub fn spawn(cluster: &Cluster, limits: Limits) {
     Watch::new(Query::all(CLAIM), Claim::trim).spawn(cluster, controller.feed(State::see_claim));
     Watch::new(Query::all(VOLUME), Volume::trim).spawn(cluster, controller.feed(State::see_volume));
     Watch::new(Query::metadata(NAMESPACE), Namespace::trim).spawn(cluster, controller.feed(State::see_namespace));
-    Watch::new(Query::all(POLICY), |object| Ok(Some(ExportPolicy::new(object))))
-        .spawn(cluster, controller.feed(State::see_policy));
+    Watch::new(Query::all(POLICY), ExportPolicy::trim).spawn(cluster, controller.feed(State::see_policy));
     Watch::new(Query::all(STORAGE_CLASS), Class::trim).spawn(cluster, controller.feed(State::see_class));
-    Watch::new(Query::all(MOVE), |object| Ok(Some(ExportMove::new(object))))
-        .spawn(cluster, controller.feed(State::see_move));
+    Watch::new(Query::all(MOVE), ExportMove::trim).spawn(cluster, controller.feed(State::see_move));
     Watch::new(Query::all(COPY), VolumeCopy::trim).spawn(cluster, controller.feed(State::see_copy));
     controller.queue.clone().spawn(cluster, move |work| controller.clone().reconcile(work));
 }

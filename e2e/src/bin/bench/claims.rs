@@ -5,11 +5,14 @@ use std::{thread::sleep, time::Instant};
 use e2e::{
     NFS, RUNTIME,
     client::Client,
-    objects::{CLAIM, With, claim, example, nfs_claim, nfs_volume},
+    objects::{CLAIM, POLICY, With, claim, example, nfs_claim, nfs_volume, object},
 };
 use serde_json::json;
 
-use crate::measure::{self, Arrivals, PAUSE, at_once, create, median, milliseconds, ratio};
+use crate::{
+    measure::{self, Arrivals, PAUSE, at_once, create, median, milliseconds, ratio},
+    scale::rest,
+};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Way {
@@ -67,4 +70,28 @@ pub fn run() {
     };
     let (baseline, ours) = (0..3).map(|_| (burst(Way::ByHand), burst(Way::Annotated))).unzip();
     ratio("Claim to Bound, 1,000 at once", "s", median(baseline), median(ours), 1.5);
+}
+
+/// The service's CPU time for a new claim, with a policy for each of 100 and of 1,000 namespaces.
+pub fn policies() {
+    const CLAIMS: u32 = 200;
+    let cost = |policies: u32| {
+        let cluster = measure::cluster(NFS, &[]);
+        at_once(0..policies, async |number| {
+            let namespace = if number == 0 { "default".into() } else { format!("n{number}") };
+            let spec = json!({
+                "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}},
+                "exports": [{"server": "nas.example.com", "path": format!("/exports/{namespace}/*")}],
+            });
+            create(&cluster, &object(POLICY, &namespace, spec)).await
+        });
+        let (service, arrivals) = (cluster.run(NFS, &[]), bound(&cluster));
+        let start = rest(&service);
+        for number in 0..CLAIMS {
+            RUNTIME.block_on(ask(&cluster, number, Way::Annotated));
+            arrivals.after(1);
+        }
+        (rest(&service) - start) * 1000.0 / f64::from(CLAIMS)
+    };
+    ratio("CPU for a new PVC, with 100 and with 1,000 policies", "ms", cost(100), cost(1000), 1.25);
 }

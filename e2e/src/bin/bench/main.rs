@@ -12,6 +12,7 @@ mod scale;
 
 const PARTS: &[(&str, fn())] = &[
     ("claims", claims::run),
+    ("policies", claims::policies),
     ("moves", moves::run),
     ("pods", pods::run),
     ("watching", pods::watching),

@@ -59,3 +59,23 @@ fn a_resize_that_cannot_be_finished_is_told() {
     cluster.delete(WEBHOOKS, "stuck");
     tenant.wait(CLAIM, "stuck/data", "grow", |claim| claim["status"]["capacity"]["storage"] == "2Gi");
 }
+
+/// Kubernetes' own first write to a claim would fail, with the Warning `ProvisioningFailed`, if ours came before it.
+#[test]
+fn a_refusal_is_written_after_kubernetes_has_named_the_provisioner() {
+    let (cluster, tenant, (sender, versions)) = (shared(), shared().tenant("in-turn"), std::sync::mpsc::channel());
+    tenant.create(&e2e::objects::claim("in-turn/for-the-watch-to-list", ""));
+    let _watch = cluster.observe(e2e::objects::CLAIM, move |claim, _| {
+        let annotations = &claim["metadata"]["annotations"];
+        if claim["metadata"]["namespace"] == "in-turn" && annotations["pvkit.dev/problem"].is_string() {
+            drop(sender.send(annotations.clone()));
+        }
+    });
+    for number in 0..10 {
+        let claim = tenant.create(&nfs_claim(&format!("in-turn/c{number}"), &[("nfs-path", "/{claim-name}")]));
+        assert!(tenant.refusal(&claim, "ParsePVFailed").contains("Write {namespace} or {claim}"));
+        let refused = e2e::until("the watch", || versions.try_recv().ok(), Option::is_some).unwrap();
+        assert!(refused["volume.kubernetes.io/storage-provisioner"].is_string(), "{refused}");
+        assert_eq!(tenant.events(&claim, "ProvisioningFailed").len(), 0);
+    }
+}

@@ -13,6 +13,7 @@ mod node;
 mod policies;
 mod released;
 mod replacing;
+mod sharing;
 mod takeover;
 
 use std::sync::LazyLock;

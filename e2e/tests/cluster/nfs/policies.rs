@@ -3,6 +3,7 @@ use e2e::{
     client::{name, text},
     cluster::Cluster,
     objects::{CLAIM, NAMESPACE, POLICY, VOLUME, With, annotation, example, export_move, nfs_claim, object},
+    proxy::Proxy,
     service::Running,
 };
 use serde_json::json;
@@ -29,8 +30,8 @@ fn a_claim_needs_a_grant_by_default() {
     cluster.label(NAMESPACE, "team", &json!({"tier": "team"}));
     let volume = cluster.bound("team/data");
     assert_eq!(volume["spec"]["mountOptions"], json!(["nfsvers=4.1", "hard", "nosuid", "nodev"]));
-    tenant
-        .refusal(&tenant.create(&nfs_claim("team/next-door", &[("nfs-path", "/exports/team-b")])), "ExportNotGranted");
+    let next_door = tenant.create(&nfs_claim("team/next-door", &[("nfs-path", "/exports/team-b")]));
+    assert!(tenant.refusal(&next_door, "ExportNotGranted").contains("may use: nas.example.com:/exports/team and all"));
     tenant.refusal(&tenant.create(&nfs_claim("team/suid", &[("mount-options", "suid")])), "MountOptionConflict");
 
     cluster.delete(POLICY, "teams");
@@ -48,6 +49,35 @@ fn a_claim_needs_a_grant_by_default() {
     cluster.grant_any_export();
     service.wait_for_log("the NfsExportPolicy any grants every server to every namespace");
     assert_eq!(service.metric("pvkit_exports_unprotected"), 1);
+}
+
+#[test]
+fn among_many_policies_none_is_listed_and_a_withdrawn_grant_serves_no_claim() {
+    let cluster = Cluster::with(NFS, &[]);
+    let (tenant, proxy) = (cluster.tenant("n0"), Proxy::start(&cluster, NFS));
+    let grant = |name: &str, namespace: &str| {
+        let exports = json!([{"server": "nas.example.com", "path": format!("/exports/{namespace}/{name}")}]);
+        let selector = json!({"matchLabels": {"kubernetes.io/metadata.name": namespace}});
+        cluster.create(&object(POLICY, name, json!({"namespaceSelector": selector, "exports": exports})));
+    };
+    (1..20).for_each(|number| grant(&format!("p{number}"), &format!("n{number}")));
+    ["kept", "deleted", "edited"].into_iter().for_each(|name| grant(name, "n0"));
+    let _service = cluster.launch(NFS, &proxy.kubeconfig, &[]).ready();
+    cluster.catch_up();
+
+    proxy.hold(Some("nfsexportpolicies"));
+    cluster.delete(POLICY, "deleted");
+    cluster.patch(POLICY, "edited", &json!({"spec": {"exports": []}}));
+    let lists = proxy.log().lists;
+    for name in ["deleted", "edited"] {
+        let claim = tenant.create(&nfs_claim(&format!("n0/{name}"), &[]));
+        tenant.wait(CLAIM, &e2e::client::key(&claim), "be refused", |claim| {
+            text(&claim["metadata"]["annotations"][annotation("problem")]).starts_with("ExportNotGranted")
+        });
+    }
+    tenant.create(&nfs_claim("n0/kept", &[]));
+    cluster.bound("n0/kept");
+    assert_eq!((cluster.list(VOLUME, "", "").len(), proxy.log().lists), (1, lists));
 }
 
 fn without_grant(service: &Running, count: i64) {

@@ -4,7 +4,7 @@ use common::{
     cluster::{
         condition::{self, Condition, Reported},
         kind::Kind,
-        object::Object,
+        object::{Object, Trimmed},
     },
     values::{
         labels::Selector,
@@ -124,14 +124,15 @@ pub struct ExportMove {
 }
 
 impl ExportMove {
-    pub fn new(object: &Object) -> Self {
+    #[expect(clippy::unnecessary_wraps, reason = "a watch takes this form")]
+    pub fn trim(object: &Object) -> Trimmed<Self> {
         let (spec, reported) = condition::read::<Spec>(object, MOVE);
         let enabled = spec.as_ref().is_ok_and(|spec| spec.enabled);
         let route = spec.and_then(|Spec { from, to, other_volumes, .. }| {
             other_volumes.iter().try_for_each(Selector::check).map_err(|cause| format!("otherVolumes: {cause}."))?;
             Ok(Route { from: from.read("from")?, to: to.read("to")?, other_volumes })
         });
-        Self { route, enabled, created: object.created(), reported }
+        Ok(Some(Self { route, enabled, created: object.created(), reported }))
     }
 
     /// Whether its status shows that the present generation of its spec was enabled and accepted.
@@ -145,13 +146,10 @@ impl ExportMove {
 impl DirectorySpec {
     fn read(&self, side: &str) -> Result<Directory, String> {
         let Self { server, path_prefix: path } = self;
-        if path.contains("{namespace}") || path.contains("{claim}") || path.contains("{ordinal}") {
-            return Err(format!("{side}.pathPrefix takes no placeholders. Give the directory above them."));
-        }
         Ok(Directory {
             server: Server::parse(server)
                 .map_err(|_| format!("{side}.server: {} is not a host name or IP address.", quote(server)))?,
-            prefix: Path::parse(path).map_err(|flaw| format!("{side}.pathPrefix: {} {}", quote(path), flaw.1))?,
+            prefix: Path::fill(path, &[]).map_err(|flaw| format!("{side}.pathPrefix: {} {}", quote(path), flaw.1))?,
         })
     }
 }

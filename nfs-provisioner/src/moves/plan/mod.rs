@@ -1,6 +1,5 @@
 //! Decides which PVs move, the next step for each, and what the status of a move shows.
 
-mod claims;
 mod progress;
 mod selection;
 pub mod steps;

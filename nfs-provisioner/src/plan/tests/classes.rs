@@ -9,7 +9,7 @@ pub fn class() -> Value {
     })
 }
 
-fn parameter(name: &str, value: impl Into<Value>) -> Value {
+pub fn parameter(name: &str, value: impl Into<Value>) -> Value {
     class().with(json!({"parameters": {name: value.into()}}))
 }
 
@@ -20,6 +20,7 @@ pub fn of_class(object: Value) -> Value {
 #[test]
 fn a_class_serves_plain_claims_without_a_policy_or_says_what_is_wrong_with_it() {
     let with = |change| class().with(change);
+    let for_one = |path, selector| with(json!({"parameters": {"path": path, "namespaceSelector": selector}}));
     for (class, summary, words) in [
         (parameter("path", "/{namespace}/{claim}"), "create PVCreated", "nas:/a/data."),
         (parameter("readOnly", "True"), "create PVCreated", "(read-only)"),
@@ -34,6 +35,27 @@ fn a_class_serves_plain_claims_without_a_policy_or_says_what_is_wrong_with_it() 
             with(json!({"parameters": {"path": "/{claim}", "namespaceSelector": "!tier"}})),
             "create PVCreated",
             "nas:/data.",
+        ),
+        (
+            for_one("/lab-{namespace}-{claim}", "kubernetes.io/metadata.name=b"),
+            "tell ExportNotGranted",
+            "does not select",
+        ),
+        (
+            for_one("/lab-{namespace}-{claim}", "kubernetes.io/metadata.name in (a,b)"),
+            "tell InvalidStorageClass",
+            "another's",
+        ),
+        (
+            for_one("/lab-{namespace}-{claim}", "kubernetes.io/metadata.name!=b"),
+            "tell InvalidStorageClass",
+            "another's",
+        ),
+        (for_one("/lab-{namespace}-{claim}", "kubernetes.io/metadata.name=a"), "create PVCreated", "nas:/lab-a-data."),
+        (
+            parameter("path", "/{namespace}/${pvc.metadata.name}"),
+            "tell InvalidStorageClass",
+            "Write {namespace} or {claim}",
         ),
         (parameter("share", "/e"), "tell InvalidStorageClass", "\"share\" is no parameter"),
         (parameter("server", Value::Null), "tell InvalidStorageClass", "parameters.server is missing"),
@@ -106,16 +128,6 @@ fn settings_that_have_no_effect_on_the_plain_class_are_a_problem() {
     let problem = |class| Scene::new(&[class]).state.classes.get(names::CLASS).unwrap().problem();
     assert!(problem(plain.clone()).unwrap().contains("have no effect"));
     assert_eq!(problem(plain.with(json!({"mountOptions": null}))), None);
-}
-
-#[test]
-fn claims_that_a_class_gives_one_folder_are_told_so() {
-    let other = bound_to(of_class(plain()), "other").with(json!({"metadata": {"name": "other", "uid": "other"}}));
-    for (path, summary) in
-        [("/{namespace}", "create PVCreated ExportShared"), ("/{namespace}/{claim}", "create PVCreated")]
-    {
-        Scene::new(&[of_class(plain()), other.clone(), parameter("path", path)]).claim().says(summary, "");
-    }
 }
 
 proptest! {

@@ -5,10 +5,12 @@ pub mod classes;
 mod mistakes;
 mod new_claims;
 mod released;
+mod sharing;
 mod suggested;
 
 use common::cluster::{
     cache::Update,
+    kind::CLAIM,
     object::{self, Object, Trimmed},
 };
 use serde_json::{Value, json};
@@ -86,6 +88,7 @@ pub fn volume(annotations: &str) -> Value {
 
 pub fn namespace(seconds_old: i64) -> Value {
     json!({"kind": "Namespace", "metadata": {"name": "a", "uid": "a-uid", "resourceVersion": "99", "creationTimestamp": time(seconds_old)}})
+        .with(json!({"metadata": {"labels": {"kubernetes.io/metadata.name": "a"}}}))
 }
 
 pub fn policy(name: &str, export: Value, options: &[&str]) -> Value {
@@ -111,10 +114,10 @@ impl Scene {
                 "PersistentVolume" => state.see_volume(listed(object, Volume::trim)),
                 "PersistentVolumeClaim" => state.see_claim(listed(object, Claim::trim)),
                 "StorageClass" => state.see_class(listed(object, Class::trim)),
-                "NfsExportMove" => state.see_move(listed(object, |object| Ok(Some(ExportMove::new(object))))),
+                "NfsExportMove" => state.see_move(listed(object, ExportMove::trim)),
                 "NfsVolumeCopy" => state.see_copy(listed(object, VolumeCopy::trim)),
                 "Pod" => state.see_pod(listed(object, Pod::trim)),
-                _ => state.see_policy(listed(object, |object| Ok(Some(ExportPolicy::new(object))))),
+                _ => state.see_policy(listed(object, ExportPolicy::trim)),
             }
         }
         Self { state, limits: Limits { policy: PolicyMode::Auto, max_released_per_namespace: 2 } }

@@ -17,6 +17,7 @@ fn annotations_are_taken_as_people_type_them_or_refused_with_the_remedy() {
         ("nfs-server=localhost", "tell UnsafeValue", "loopback"),
         ("nfs-path=e", "tell CreatePVFailed", "must be an absolute path"),
         ("nfs-path=/{ordinal}", "tell ParsePVFailed", "ends in -NUMBER"),
+        ("nfs-path=/{namespace}/{claim-name}", "tell ParsePVFailed", "Write {namespace} or {claim} or"),
         ("nfs-readonly=maybe", "tell ParsePVFailed", "nfs-readonly"),
         ("nfs-readonly=true;mount-options=rw", "tell MountOptionConflict", "read-only"),
         ("reclaim-policy=Recycle", "tell UnsafeValue", "wipe"),
@@ -177,6 +178,65 @@ fn policies_decide_who_may_mount_what() {
         let options = serde_json::from_value::<Vec<String>>(plan.body()["spec"]["mountOptions"].clone());
         let found = options.map(|options| options.join(",")).map_err(|_| plan.claim_notes[0].reason);
         assert_eq!(found, expected.map(String::from), "{mode:?} {annotations}");
+    }
+}
+
+fn policy_for(namespace: &str, name: &str, export: Value) -> Value {
+    let selector = json!({"matchLabels": {"kubernetes.io/metadata.name": namespace}});
+    policy(name, json!({"pathPrefix": null}).with(export), &[]).with(json!({"spec": {"namespaceSelector": selector}}))
+}
+
+#[test]
+fn a_refusal_names_the_namespaces_own_grants_and_the_nearest_first() {
+    let theirs = policy_for("b", "theirs", json!({"path": "/secret"}));
+    let grants = [
+        policy_for("a", "1", json!({"server": "archive", "path": "/old", "readOnly": true})),
+        policy_for("a", "2", json!({"path": "/apps/{namespace}/*"})),
+        policy("3", json!({"server": "*.test", "pathPrefix": "/scratch/{namespace}"}), &[]),
+        policy_for("a", "4", json!({"path": "/media"})),
+        theirs.clone(),
+    ];
+    for (annotations, words) in [
+        ("nfs-path=/apps/a/data/deeper", "may use: each directory directly in nas:/apps/a; nas:/media; "),
+        ("nfs-path=/Media", "may use: each directory directly in nas:/apps/a; nas:/media; "),
+        ("nfs-path=/medai", "may use: nas:/media; "),
+        ("nfs-path=/scratch/a/x", "may use: *.test:/scratch/a and all below it; "),
+        ("nfs-server=archive;nfs-path=/older", "may use: archive:/old (read-only); "),
+        ("nfs-path=/secret", "; and 1 more. "),
+        ("nfs-server=archive;nfs-path=/old", "It is granted read-only"),
+    ] {
+        let plan = Scene::new(&[&[claim(annotations)], &grants[..]].concat()).claim();
+        plan.says("tell ExportNotGranted", words);
+        assert!(!plan.claim_notes[0].message.split_once("namespace a.").unwrap().1.contains("secret"));
+    }
+    Scene::new(&[claim(""), theirs]).claim().says("tell ExportNotGranted", "has no grant at all");
+}
+
+#[test]
+fn among_many_policies_only_those_that_grant_the_export_are_read_live() {
+    for (others, expected) in [(3, ""), (1000, "mine")] {
+        let others = (0..others).map(|n| policy_for(&format!("n{n}"), &format!("p{n}"), json!({"path": "/e"})));
+        let own = [policy_for("a", "mine", json!({"path": "/e"})), policy_for("a", "unused", json!({"path": "/f"}))];
+        let scene = Scene::new(&others.chain(own).chain([claim("")]).collect::<Vec<_>>());
+        let read = scene.planner().dependencies(&crate::model::work::Work::Claim("a/data".into()));
+        let policies: Vec<_> =
+            read.iter().filter(|(kind, _)| kind.name == "NfsExportPolicy").map(|(_, key)| &**key).collect();
+        assert_eq!(policies, [expected]);
+    }
+}
+
+#[test]
+fn a_refusal_lets_kubernetes_write_to_a_new_claim_first() {
+    let new = |change| claim("nfs-path=e").with(json!({"metadata": {"creationTimestamp": time(1)}})).with(change);
+    for (change, summary, again) in [
+        (json!({}), "nothing", Some(4)),
+        (json!({"metadata": {"annotations": {names::STORAGE_PROVISIONER: "any"}}}), "tell CreatePVFailed", None),
+        (json!({"metadata": {"creationTimestamp": time(5)}}), "tell CreatePVFailed", None),
+        (json!({"metadata": {"annotations": {names::PATH: "/e"}}}), "create PVCreated", None),
+        (json!({"spec": {"storageClassName": ""}}), "tell CreatePVFailed", None),
+    ] {
+        let plan = Scene::new(&[new(change)]).claim();
+        assert_eq!((&*plan.summary(), plan.again), (summary, again.map(Duration::from_secs)));
     }
 }
 
