@@ -19,7 +19,7 @@ fn blocks(page: &str, language: &str) -> VecDeque<String> {
 
 pub struct Guide {
     /// The `sh` blocks that have yet to run.
-    blocks: VecDeque<String>,
+    pub blocks: VecDeque<String>,
     /// Stands for the reader's checkout.
     folder: PathBuf,
 }

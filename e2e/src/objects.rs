@@ -84,7 +84,7 @@ pub fn kept_by_a_move(volume: &Value) -> Value {
     let Value::Object(metadata) = &volume["metadata"] else { return Value::Null };
     let kept = ["name", "labels", "annotations", "ownerReferences"].map(|field| (field, metadata.get(field).cloned()));
     json!({"metadata": Value::from_iter(kept), "spec": volume["spec"]})
-        .with(json!({"metadata": {"annotations": {"pvkit.dev/moved": null}}, "spec": {"nfs": {"server": null, "path": null}}}))
+        .with(json!({"metadata": {"annotations": {"pvkit.dev/moved": null, "pvkit.dev/moving": null}}, "spec": {"nfs": {"server": null, "path": null}}}))
 }
 
 /// A PV as an administrator writes it.

@@ -91,9 +91,25 @@ impl State {
         self.claims.get(&owner.claim).map(Arc::as_ref).filter(|claim| claim.uid == owner.uid)
     }
 
-    /// Whether a PV that the claim has, had or names is being moved. That PV may not exist at the moment.
+    /// Whether a move has deleted a PV that the claim has, had or names. Until then the PV may be edited, which only makes
+    /// the move copy it again.
     pub fn waits_for_move(&self, claim: &Claim) -> bool {
-        self.moves.copies.iter().any(|(name, copy)| *copy.spec.claim == *claim.key || claim.named() == Some(name))
+        self.moves.copies.iter().any(|(name, copy)| {
+            (*copy.spec.claim == *claim.key || claim.named() == Some(name))
+                && self.volumes.get(name).is_none_or(|volume| volume.deleting || *volume.uid != *copy.spec.uid)
+        })
+    }
+
+    /// Whether the claim was bound, and its PV is gone with no copy to show what it was.
+    pub fn lacks_volume(&self, claim: &str) -> bool {
+        let name = self
+            .claims
+            .get(claim)
+            .filter(|claim| claim.phase != Phase::Waiting)
+            .and_then(|claim| claim.volume.as_ref());
+        name.is_some_and(|name| {
+            self.moves.copies.get(name).is_none() && self.volumes_of(claim).all(|volume| volume.name != *name)
+        })
     }
 
     fn queue_claims(&mut self, wanted: impl Fn(&Claim) -> bool) {
@@ -145,6 +161,7 @@ impl State {
             {
                 self.work.push(Work::Announce(change.key.clone()));
             }
+            self.work.extend(self.moves.work_for_claim(&change));
             self.work.extend(self.by_owner.get(&change.key).cloned().map(Work::Volume));
             self.work.push(Work::Claim(change.key));
         }
@@ -164,7 +181,8 @@ impl State {
             }
             let owners = change.both().filter_map(|volume| Some(&volume.owner.as_ref()?.claim));
             self.work.extend(owners.chain(self.by_volume.get(&change.key)).cloned().map(Work::Claim));
-            self.moves.see_volume(&change, &mut self.work);
+            let is_in_use = self.claims_for(&change.key).any(|claim| claim.phase != Phase::Waiting);
+            self.moves.see_volume(&change, is_in_use, &mut self.work);
             if change.new.is_some_and(|volume| volume.managed.is_some() || volume.has_malformed_mark) {
                 self.work.push(Work::Volume(change.key));
             }
@@ -194,7 +212,7 @@ impl State {
             // A write of its status changes no grant.
             if change.old.as_ref().map(|old| &old.grant) != change.new.as_ref().map(|new| &new.grant) {
                 self.queue_claims(|_| true);
-                self.work.push(Work::Configuration);
+                self.work.extend([Work::Configuration, Work::MoveStatus]);
             }
             self.work.push(Work::Policy(change.key));
         }
@@ -205,10 +223,7 @@ impl State {
             if change.old.as_ref().map(|old| &old.offer) != change.new.as_ref().map(|new| &new.offer) {
                 self.queue_claims(|claim| *claim.class == *change.key);
             }
-            if change.both().any(|class| class.others_source.is_some()) {
-                self.work.push(Work::MoveStatus);
-            }
-            self.work.extend([Work::Class(change.key), Work::Configuration]);
+            self.work.extend([Work::Class(change.key), Work::Configuration, Work::MoveStatus]);
         }
     }
 
@@ -233,11 +248,12 @@ impl State {
         let list_ends = matches!(update, Update::ListEnds { .. });
         self.moves.has_listed_pods |= list_ends;
         let changes = self.moves.pods.apply(update);
+        let may_be_listed = |pod: &Arc<Pod>| {
+            let volumes = pod.claims.iter().flat_map(|claim| self.volumes_of(claim));
+            self.moves.may_list(pod, volumes) || pod.claims.iter().any(|claim| self.lacks_volume(claim))
+        };
         let mut pods = changes.iter().filter(|change| change.is_relevant()).flat_map(Change::both);
-        if list_ends
-            || changes.iter().any(|change| change.readability_changed)
-            || pods.any(|pod| self.moves.may_list(pod, pod.claims.iter().flat_map(|claim| self.volumes_of(claim))))
-        {
+        if list_ends || changes.iter().any(|change| change.readability_changed) || pods.any(may_be_listed) {
             self.work.push(Work::MoveStatus);
         }
     }

@@ -183,8 +183,13 @@ impl Api {
     }
 
     /// Deletes exactly the version of the object that the caller decided on.
-    pub async fn delete(&self, Target { kind, key, uid, version }: &Target) -> Result<()> {
-        let options = json!({"preconditions": {"uid": uid, "resourceVersion": version.to_string()}});
+    pub async fn delete(&self, target: &Target) -> Result<()> {
+        self.delete_with(target, json!({})).await
+    }
+
+    /// The same, with further `DeleteOptions`.
+    pub async fn delete_with(&self, Target { kind, key, uid, version }: &Target, mut options: Value) -> Result<()> {
+        options["preconditions"] = json!({"uid": uid, "resourceVersion": version.to_string()});
         self.call(Method::DELETE, *kind, kind.path(key), Some((JSON, &options))).await.map(drop)
     }
 

@@ -20,6 +20,8 @@ fn a_team_gets_its_share_and_postgresql_gets_a_waiter() {
     let printed = [(); 3].map(|()| guide.follow(&cluster));
     assert!(printed[2].contains("Bound"), "{printed:?}");
     assert_eq!(cluster.bound("shop/data")["spec"]["nfs"]["path"], "/exports/shop/data");
+    guide.follow(&cluster);
+    cluster.wait(POD, "shop/web-1", "exist", |pod| !pod.is_null());
     guide.finish();
 
     cluster.create(&class("local-path", "rancher.io/local-path"));

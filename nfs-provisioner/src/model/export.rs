@@ -1,6 +1,6 @@
 //! An NFS export: a server, a path, and whether it is read-only. Equal meanings are equal values.
 
-use std::{fmt, net::IpAddr};
+use std::{fmt, net::IpAddr, path::PathBuf};
 
 use common::values::{
     labels::Map,
@@ -14,6 +14,8 @@ use crate::model::problem::{
 };
 
 const LONGEST_PATH: usize = 1024;
+/// More than any real CSI volume's attributes have. A tenant must not be able to fill our memory with an inline one.
+const MOST_HOSTS: usize = 64;
 const PLACEHOLDER_SIGNS: [char; 6] = ['{', '}', '$', '<', '%', '*'];
 
 #[derive(Clone, Debug, PartialEq)]
@@ -47,21 +49,46 @@ pub struct Source {
     pub path: Box<str>,
     #[serde(default)]
     pub read_only: bool,
-    /// It comes from the attributes of a CSI driver instead, which gives the path a meaning of its own.
+    /// It comes from the attributes of a CSI driver instead, which gives the path a meaning of its own. `server` is then
+    /// a comma list: the attribute of that name, and whatever looks like a host in any other.
     #[serde(skip)]
     pub is_csi: bool,
 }
 
 impl Source {
-    /// csi-driver-nfs and Ceph's NFS driver both use `server` and `share`, in a volume and in a StorageClass.
+    /// csi-driver-nfs and Ceph's NFS driver use `server` and `share`, in a volume and in a StorageClass. Other drivers
+    /// have names of their own, such as Synology's `dsm`. Kubernetes' own attributes hold only the names of objects.
     pub fn of_csi(attributes: &Map) -> Option<Self> {
         let get = |wanted| attributes.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted)).map(|(_, v)| &**v);
-        Some(Self {
-            server: get("server")?.into(),
-            path: get("share").unwrap_or("/").into(),
-            read_only: false,
-            is_csi: true,
-        })
+        let values = attributes.iter().filter(|(name, _)| !name.contains(".io/")).map(|(_, value)| value);
+        let hosts = values.flat_map(|value| value.split([',', ';', ' '])).filter_map(Server::find_in);
+        let first = get("server").unwrap_or_default().to_owned();
+        let servers = hosts.take(MOST_HOSTS).fold(first, |list, host| format!("{list},{host}"));
+        let path = get("share").unwrap_or("/").into();
+        (!servers.is_empty()).then(|| Self { server: servers.into(), path, read_only: false, is_csi: true })
+    }
+
+    pub fn names(&self, server: &Server) -> bool {
+        self.server.split(',').any(|name| Server::parse(name).as_ref() == Ok(server))
+    }
+
+    /// The server to show. In an attribute of unknown meaning, only an address or a name with a dot is taken for one.
+    pub fn likely_server(&self) -> Option<Server> {
+        let mut names = self.server.split(',').enumerate();
+        names.find_map(|(place, name)| Server::parse(name).ok().filter(|_| place == 0 || name.contains(['.', ':'])))
+    }
+
+    /// The clean path without `..`, which Kubernetes allows in a PV.
+    pub fn resolved_path(&self) -> String {
+        let mut resolved = PathBuf::from("/");
+        for part in self.path.trim().split('/') {
+            if part == ".." {
+                resolved.pop();
+            } else {
+                resolved.push(part);
+            }
+        }
+        text::clean_path(&resolved.to_string_lossy())
     }
 
     pub fn export(&self) -> Result<Export, Flaw> {
@@ -109,6 +136,13 @@ impl Server {
             return unreadable("is ambiguous. Write an IPv4 address as four decimal numbers without leading zeros.");
         }
         Ok(Self::Name(name.to_owned()))
+    }
+
+    /// The host in `nas`, `nas:2049`, `nas:/export`, `//nas/export` or `nfs://nas/export`.
+    fn find_in(text: &str) -> Option<Self> {
+        let rest = text.split_once("://").map_or(text.trim_start_matches("//"), |(_, rest)| rest);
+        let host = rest.split(['/', '#']).next()?;
+        Self::parse(host).ok().or_else(|| Self::parse(host.rsplit_once(':')?.0).ok())
     }
 
     /// Whether this means the node itself or its link, which no NetworkPolicy guards.

@@ -33,6 +33,8 @@ pub const APPLIED: &str = "pvkit.dev/applied";
 pub const PREVIOUS: &str = "pvkit.dev/previous-owner";
 /// Set when a move creates the PV again. It holds what the new object's own times no longer tell.
 pub const MOVED: &str = "pvkit.dev/moved";
+/// On the new PV of a move, until it has the old one's `managedFields`.
+pub const MOVING: &str = "pvkit.dev/moving";
 /// Those that belong to one owner, and are replaced when the PV passes to the next.
 pub const TENANCY: [&str; 4] = [TENANT, HAND_OVER, RETAIN_FOR, APPLIED];
 
@@ -48,3 +50,5 @@ pub const STORAGE_PROVISIONER: &str = "volume.kubernetes.io/storage-provisioner"
 pub const APPLIED_BY_TOOL: [&str; 2] =
     ["kubectl.kubernetes.io/last-applied-configuration", "meta.helm.sh/release-name"];
 pub const PROTECTION: &str = "kubernetes.io/pv-protection";
+/// The finalizer that stays until the garbage collector has set free what an object owned.
+pub const ORPHAN: &str = "orphan";

@@ -48,6 +48,11 @@ pub fn annotated_export(claim: &Claim) -> Result<Export, Note> {
     })
 }
 
+/// The same, if the claim is switched on and the annotations are valid.
+pub fn asked_export(claim: &Claim) -> Option<Export> {
+    is_enabled(claim).ok().filter(|enabled| *enabled).and_then(|_| annotated_export(claim).ok())
+}
+
 pub fn read_only(claim: &Claim) -> Result<bool, Note> {
     claim.value(READ_ONLY).map_or(Ok(false), |value| boolean(READ_ONLY, value))
 }

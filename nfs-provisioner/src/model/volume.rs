@@ -59,8 +59,8 @@ pub struct Volume {
     pub managed: Option<Box<Managed>>,
     /// For a PV on NFS that is not [`Volume::ours`].
     pub other: Option<Box<OtherVolume>>,
-    /// Whether it has a finalizer beside the one that Kubernetes gives every PV. Known only while it is deleted.
-    pub has_other_finalizer: bool,
+    /// Its finalizers beside the one that Kubernetes gives every PV. Known only while it is deleted.
+    pub finalizers: Box<[String]>,
     /// Whether its `reclaimable` annotation is neither true nor false.
     pub has_malformed_mark: bool,
 }
@@ -121,6 +121,9 @@ pub struct Applied {
     /// A class gave the options. No claim changes them, also while that class is being created again.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub by_class: bool,
+    /// A move gave the PV another export than the claim named.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub redirected: bool,
 }
 
 /// Kept from a swap of the `claimRef` until the new claim is bound, so that the swap can be undone.
@@ -234,11 +237,12 @@ impl Volume {
             managed.as_ref().filter(|managed| managed.reclaimable).and_then(|managed| managed.source.clone());
         let other = spec.nfs.or(reclaimable).or_else(|| Source::of_csi(&spec.csi?.volume_attributes));
         // This parses the object a second time, so it is done only where it is needed.
-        let Metadata { finalizers, owner_references } = if object.is_deleting() || other.is_some() {
-            object.fields::<Whole>()?.metadata
-        } else {
-            Metadata::default()
-        };
+        let Metadata { finalizers, owner_references } =
+            if object.is_deleting() || other.as_ref().is_some_and(|source| !source.is_csi) {
+                object.fields::<Whole>()?.metadata
+            } else {
+                Metadata::default()
+            };
         let other = other.map(|source| OtherVolume::new(source, object, &annotations, !owner_references.is_empty()));
         let owner = spec.claim_ref.as_ref().map(|claim| Owner {
             claim: format!("{}/{}", text::name(&claim.namespace), text::name(&claim.name)).into(),
@@ -267,10 +271,13 @@ impl Volume {
             owner,
             created: moved.as_ref().map_or(object.created(), |moved| moved.created),
             since: released.or_else(|| status.last_phase_transition_time.as_deref().and_then(object::seconds)),
-            arrival: moved.map(|moved| Box::new(Arrival::new(moved, object.created(), has_same_claim))),
+            arrival: moved.map(|moved| Box::new(Arrival::new(moved, object.created(), has_same_claim, &annotations))),
             managed,
             other: other.map(Box::new),
-            has_other_finalizer: finalizers.iter().any(|name| name != names::PROTECTION),
+            finalizers: finalizers
+                .into_iter()
+                .filter(|name| object.is_deleting() && name != names::PROTECTION)
+                .collect(),
             has_malformed_mark: annotations.get(names::RECLAIMABLE).is_some_and(|mark| text::boolean(mark).is_none()),
         }))
     }
@@ -287,6 +294,18 @@ impl Volume {
     /// The export that it mounts, whoever made it.
     pub fn source(&self) -> Option<&Source> {
         self.ours().or(self.other.as_ref().map(|other| &other.source))
+    }
+
+    /// Whether it is being deleted, and the garbage collector has yet to set free what it owns.
+    pub fn is_orphaning(&self) -> bool {
+        self.finalizers.iter().any(|name| name == names::ORPHAN)
+    }
+
+    /// The last second in which a pod that got its node may have mounted an earlier PV of this name. Times have whole
+    /// seconds. If a move made this PV, one restart too many is the safe mistake in a tie. For any other, a tie is a new
+    /// claim and its first pod.
+    pub fn replaced_at(&self) -> i64 {
+        self.arrival.as_ref().map_or(self.created - 1, |arrival| arrival.last.at)
     }
 
     /// The namespace whose limit this PV counts against.

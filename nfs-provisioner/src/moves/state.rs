@@ -3,7 +3,7 @@
 //! A finished move is kept for years, and its status takes a pass over all PVs and pods. So each change is first
 //! tested on its own, and one that concerns no move costs nothing more.
 
-use std::{collections::BTreeMap, mem::replace};
+use std::{collections::BTreeMap, mem::replace, sync::Arc};
 
 use common::cluster::{
     cache::{Cache, Change, Update},
@@ -16,7 +16,7 @@ use super::model::{
     pod::Pod,
     routes::Routes,
 };
-use crate::model::{export::Source, volume::Volume, work::Work};
+use crate::model::{claim::Claim, export::Source, request, volume::Volume, work::Work};
 
 #[derive(Default)]
 pub struct Moves {
@@ -83,18 +83,32 @@ impl Moves {
         before.in_force != self.routes.in_force
     }
 
-    pub fn see_volume(&mut self, change: &Change<Volume>, work: &mut Vec<Work>) {
+    /// A claim shows in a status only while it names an old export.
+    pub fn work_for_claim(&self, change: &Change<Claim>) -> Option<Work> {
+        let [old, new] = [&change.old, &change.new].map(|claim| {
+            let export = request::asked_export(claim.as_ref().filter(|_| self.exist())?)?;
+            self.valid().any(|(_, route)| route.from.contains(&export)).then_some(export)
+        });
+        (old != new).then_some(Work::MoveStatus)
+    }
+
+    /// `is_in_use`: a claim that is or was bound names this PV.
+    pub fn see_volume(&mut self, change: &Change<Volume>, is_in_use: bool, work: &mut Vec<Work>) {
         if let Some(copy) = self.copies.get(&change.key) {
             work.extend([Work::Move(copy.spec.r#move.as_str().into()), Work::MoveStatus]);
         }
         let due: Vec<_> = change.both().flat_map(|volume| self.work_for(volume)).collect();
         self.departures += u64::from(!due.is_empty() && change.new.is_none());
         work.extend(due);
+        let is_elsewhere = |source: &Source| self.valid().any(|(_, route)| !source.names(&route.to.server));
+        // The usual PV of a new claim, on the new server, shows in no status.
+        let may_show =
+            |volume: &Arc<Volume>| is_in_use || volume.arrival.is_some() || volume.source().is_some_and(is_elsewhere);
         let [old, new] = [&change.old, &change.new].map(|volume| {
             let volume = volume.as_deref()?;
-            Some((volume.arrival.as_ref()?, volume.other.as_ref().map(|other| &other.tracked_by)))
+            Some((&volume.uid, &volume.owner, volume.other.as_ref().map(|other| &other.tracked_by)))
         });
-        if old != new || change.readability_changed {
+        if (old != new && self.exist() && change.both().any(may_show)) || change.readability_changed {
             work.push(Work::MoveStatus);
         }
     }
@@ -103,9 +117,7 @@ impl Moves {
     /// pass.
     pub fn may_list<'a>(&self, pod: &Pod, mut volumes: impl Iterator<Item = &'a Volume>) -> bool {
         let is_old = |source: &Source| self.leaving(source).next().is_some();
-        let was_old = |volume: &Volume| {
-            volume.arrival.as_ref().zip(pod.scheduled).is_some_and(|(arrival, scheduled)| scheduled <= arrival.last.at)
-        };
+        let was_old = |volume: &Volume| pod.scheduled.is_some_and(|scheduled| scheduled <= volume.replaced_at());
         self.copies.iter().next().is_some()
             || pod.inline.iter().any(is_old)
             || volumes.any(|volume| volume.source().is_some_and(is_old) || was_old(volume))

@@ -119,7 +119,7 @@ impl ClaimPlanner<'_> {
         if resizable && !claim.capacity.0.is_empty() && claim.request.exceeds(&claim.capacity) {
             return Plan::of(Write::UpdateClaim(claim.target(), ClaimChange::ReportCapacity(managed.capacity.clone())));
         }
-        let (differs, change) = self.compare_export(source);
+        let (differs, change) = self.compare_export(source, volume.arrival.is_some() || before.applied.redirected);
         let mistakes = self.mistakes().into_iter().map(|mistake| Note {
             message: format!("The volume stays bound as it is. {}", mistake.message),
             ..mistake
@@ -130,10 +130,12 @@ impl ClaimPlanner<'_> {
     }
 
     /// Whether the claim would get another export than its PV's today, and what to tell its owner.
-    fn compare_export(self, source: &Source) -> (bool, Option<Note>) {
+    fn compare_export(self, source: &Source, was_moved: bool) -> (bool, Option<Note>) {
         let offer = match self.offer() {
             Err(problem) => return (false, Some(problem)),
-            Ok(None) => return self.changed_export(source).map_or((false, None), |problem| (true, Some(problem))),
+            Ok(None) => {
+                return self.changed_export(source, was_moved).map_or((false, None), |problem| (true, Some(problem)));
+            }
             Ok(Some(offer)) => offer,
         };
         let both = offer.export_for(self.claim).ok().zip(source.export().ok());
@@ -182,7 +184,7 @@ impl ClaimPlanner<'_> {
     }
 
     /// Warns if the annotations no longer name the PV's export, which cannot change.
-    fn changed_export(self, source: &Source) -> Option<Note> {
+    fn changed_export(self, source: &Source, was_moved: bool) -> Option<Note> {
         let claim = self.claim;
         let verbatim = claim.annotation(SERVER) == Some(&source.server)
             && claim.annotation(PATH) == Some(&source.path)
@@ -195,6 +197,14 @@ impl ClaimPlanner<'_> {
             Ok(asked) => asked,
             Err(problem) => return Some(problem),
         };
+        // The move that led the claim to its PV may have been deleted. A new claim would then get the old server.
+        if was_moved && asked.read_only == source.read_only {
+            return Some(ExportChanged.because(format!(
+                "An NfsExportMove has put this claim's data elsewhere. Set {SERVER} to {:?} and {PATH} to {:?}. Until \
+                 then, keep the claim: a new one would get {asked}.",
+                source.server, source.path
+            )));
+        }
         Some(ExportChanged.because(format!(
             "{SERVER}, {PATH} and {READ_ONLY} now name {asked}, but a bound PV cannot change: it stays {}:{}{}. \
              To move, stop the pods, delete this claim and create it again; no data is deleted or copied. \

@@ -117,6 +117,7 @@ impl ClaimPlanner<'_> {
         }];
         let mut settings =
             self.initial_settings(self.offer()?.map_or(ReclaimPolicy::Delete, |offer| offer.policy), Vec::new());
+        settings.applied.redirected = export != asked;
         if request::inherits_recycle(claim) {
             self.may_retain()?;
             (settings.policy, settings.applied.reclaim_policy) = (ReclaimPolicy::Retain, self.asked_policy());

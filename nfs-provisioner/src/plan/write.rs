@@ -2,7 +2,7 @@
 
 use common::{
     cluster::kind::{self, Key, Target},
-    values::quantity::Size,
+    values::{patch, quantity::Size},
 };
 use serde_json::{Value, json};
 
@@ -29,6 +29,10 @@ pub enum Write {
     UpdateCopy(Target, Box<copy::Spec>),
     /// Creates the PV that an `NfsVolumeCopy` holds.
     RecreateVolume(Value),
+    /// Deletes a PV and nothing that it owns.
+    DeleteOnlyVolume(Target),
+    /// Gives a PV these `managedFields`.
+    RestoreManagers(Target, Value),
 }
 
 #[derive(Debug, PartialEq)]
@@ -80,11 +84,20 @@ impl Write {
         Self::UpdateVolume(volume, Box::new(change))
     }
 
-    /// The new object, or a merge patch that the API server takes only for the version that was planned for.
+    /// The new object, the options of a delete, or a patch that the API server takes only for the version that was planned for.
     pub fn body(&self) -> Value {
         let (target, mut patch) = match self {
             Self::CreateVolume(volume) => return volume.object(),
-            Self::Delete(_) => return Value::Null,
+            Self::Delete(_) => return json!({}),
+            Self::DeleteOnlyVolume(_) => return json!({"propagationPolicy": "Orphan"}),
+            // Kubernetes is binding this PV, so its version would seldom hold. The annotation can be removed only once.
+            Self::RestoreManagers(volume, managers) => {
+                return json!([
+                    patch::test("/metadata/uid", &volume.uid),
+                    patch::remove(&patch::annotation(names::MOVING)),
+                    patch::add("/metadata/managedFields", managers),
+                ]);
+            }
             Self::RecreateVolume(volume) => return volume.clone(),
             Self::CreateCopy(name, spec) => return json!(NfsVolumeCopy::new(name, (**spec).clone())),
             Self::UpdateCopy(target, spec) => (target, json!({"spec": spec})),

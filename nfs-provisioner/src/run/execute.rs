@@ -86,15 +86,16 @@ impl Controller {
     pub async fn write(&self, write: &Write) -> api::Result<()> {
         let (api, body) = (&self.cluster.api, write.body());
         let (kind, reply) = match write {
-            Write::Delete(target) => return api.delete(target).await,
+            Write::Delete(target) | Write::DeleteOnlyVolume(target) => return api.delete_with(target, body).await,
             Write::CreateVolume(_) | Write::RecreateVolume(_) => (VOLUME, api.create(VOLUME, &body).await?),
             Write::CreateCopy(..) => (COPY, api.create(COPY, &body).await?),
             Write::UpdateClaim(claim, ClaimChange::ReportCapacity(_)) => {
                 (CLAIM, api.patch_status(CLAIM, &claim.key, &body).await?)
             }
-            Write::UpdateVolume(target, _) | Write::UpdateClaim(target, _) | Write::UpdateCopy(target, _) => {
-                (target.kind, api.patch(target.kind, &target.key, &body).await?)
-            }
+            Write::UpdateVolume(target, _)
+            | Write::UpdateClaim(target, _)
+            | Write::UpdateCopy(target, _)
+            | Write::RestoreManagers(target, _) => (target.kind, api.patch(target.kind, &target.key, &body).await?),
         };
         self.with(|state| match kind {
             VOLUME => reply.read(Volume::trim).map(|seen| state.see_volume(Update::Replied(seen))),

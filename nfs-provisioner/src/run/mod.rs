@@ -15,17 +15,17 @@ use std::{
 use common::{
     cluster::{
         api,
-        cache::Update,
         connection::Cluster,
         kind::{CLAIM, Key, NAMESPACE, STORAGE_CLASS, VOLUME},
         query::Query,
         queue::Queue,
-        watch::Watch,
+        sources::{self, Source},
     },
     lock,
 };
 use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
+use tokio::sync::Notify;
 
 use self::gauges::{Gauges, count};
 use crate::{
@@ -60,9 +60,24 @@ pub struct Controller {
     policies_confirmed: Confirmed,
     moves_confirmed: Confirmed,
     pub watches_pods: AtomicBool,
+    /// Rung whenever a watch has brought something.
+    pub changed: Notify,
     /// The bound claims whose grant is gone. Every replica counts them, whoever wrote the Warning.
     withdrawn: Mutex<HashSet<Key>>,
     pub gauges: Gauges,
+}
+
+/// Pods are not among them: their watch starts with the first move.
+fn sources() -> Vec<Source<State>> {
+    vec![
+        Source::new(Query::all(CLAIM), Claim::trim, State::see_claim),
+        Source::new(Query::all(VOLUME), Volume::trim, State::see_volume),
+        Source::new(Query::metadata(NAMESPACE), Namespace::trim, State::see_namespace),
+        Source::new(Query::all(POLICY), ExportPolicy::trim, State::see_policy),
+        Source::new(Query::all(STORAGE_CLASS), Class::trim, State::see_class),
+        Source::new(Query::all(MOVE), ExportMove::trim, State::see_move),
+        Source::new(Query::all(COPY), VolumeCopy::trim, State::see_copy),
+    ]
 }
 
 pub fn spawn(cluster: &Cluster, limits: Limits) {
@@ -74,26 +89,19 @@ pub fn spawn(cluster: &Cluster, limits: Limits) {
         policies_confirmed: Confirmed::default(),
         moves_confirmed: Confirmed::default(),
         watches_pods: AtomicBool::new(false),
+        changed: Notify::new(),
         withdrawn: Mutex::default(),
         gauges: Gauges::register(),
     });
-    Watch::new(Query::all(CLAIM), Claim::trim).spawn(cluster, controller.feed(State::see_claim));
-    Watch::new(Query::all(VOLUME), Volume::trim).spawn(cluster, controller.feed(State::see_volume));
-    Watch::new(Query::metadata(NAMESPACE), Namespace::trim).spawn(cluster, controller.feed(State::see_namespace));
-    Watch::new(Query::all(POLICY), ExportPolicy::trim).spawn(cluster, controller.feed(State::see_policy));
-    Watch::new(Query::all(STORAGE_CLASS), Class::trim).spawn(cluster, controller.feed(State::see_class));
-    Watch::new(Query::all(MOVE), ExportMove::trim).spawn(cluster, controller.feed(State::see_move));
-    Watch::new(Query::all(COPY), VolumeCopy::trim).spawn(cluster, controller.feed(State::see_copy));
+    let watcher = controller.clone();
+    sources::watch(cluster, sources(), move |apply| {
+        watcher.with(apply);
+        watcher.changed.notify_waiters();
+    });
     controller.queue.clone().spawn(cluster, move |work| controller.clone().reconcile(work));
 }
 
 impl Controller {
-    /// Passes a watch's updates to one of the caches.
-    pub fn feed<V>(self: &Arc<Self>, see: fn(&mut State, Update<V>)) -> impl FnMut(Update<V>) + use<V> {
-        let controller = self.clone();
-        move |update| controller.with(|state| see(state, update))
-    }
-
     /// Uses the caches, and then queues whatever their changes call for.
     pub fn with<T>(&self, action: impl FnOnce(&mut State) -> T) -> T {
         let mut state = lock(&self.state);

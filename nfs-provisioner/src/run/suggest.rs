@@ -7,14 +7,11 @@ use clap::Args;
 use common::cluster::{
     api::{self, Api},
     kind::{NAMESPACE, VOLUME},
-    query::Query,
+    sources::load,
 };
 
-use crate::{
-    model::{namespace::Namespace, volume::Volume},
-    plan::suggest::Suggestion,
-    state::State,
-};
+use super::sources;
+use crate::{plan::suggest::Suggestion, state::State};
 
 /// For a whole list, however many pages it has.
 const TIMEOUT: Duration = Duration::from_mins(2);
@@ -29,10 +26,6 @@ pub struct Arguments {
 pub async fn print_policies(arguments: &Arguments) -> anyhow::Result<()> {
     let api = Api::new(api::connect(arguments.kubeconfig.as_deref()).await?, "nfs-provisioner", TIMEOUT, 1);
     let mut state = State::default();
-    Query::all(VOLUME).load(&api, Volume::trim, |update| state.see_volume(update)).await.context("cannot list PVs")?;
-    Query::metadata(NAMESPACE)
-        .load(&api, Namespace::trim, |update| state.see_namespace(update))
-        .await
-        .context("cannot list namespaces")?;
+    load(&api, &sources(), &[VOLUME, NAMESPACE], &mut state).await.context("cannot list PVs and namespaces")?;
     Ok(write!(std::io::stdout(), "{}", Suggestion::new(&state))?)
 }

@@ -7,6 +7,7 @@ mod manual;
 mod mistakes;
 mod moves;
 mod moving_others;
+mod moving_truthfully;
 // The path of its test must contain `node::`, by which `just e2e-node` finds it.
 #[path = "node_move.rs"]
 mod node;

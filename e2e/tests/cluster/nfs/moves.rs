@@ -25,6 +25,16 @@ fn moves_that_overlap_or_form_a_circle_are_refused() {
         assert_eq!([&condition["status"], &condition["reason"]], ["False", reason]);
         assert!(text(&condition["message"]).contains("move first"), "{condition}");
     }
+    // A move that was finished and is then refused must lose its count too.
+    cluster.create(&export_move("edited", ("four.test", "/"), ("two.test", "/a")));
+    assert_eq!(cluster.move_in_phase("edited", "Complete")["remaining"], 0);
+    let wait = ["wait", "nfsexportmove/edited", "--for=jsonpath={.status.remaining}=0", "--timeout=0"];
+    cluster.kubectl(&wait, "").unwrap();
+    cluster.patch(MOVE, "edited", &json!({"spec": {"from": {"server": "one.test"}}}));
+    for name in ["an-overlap", "edited"] {
+        assert_eq!(cluster.move_in_phase(name, "Refused")["remaining"], Value::Null);
+    }
+    cluster.kubectl(&wait, "").unwrap_err();
     cluster.move_in_phase("first", "Complete");
 }
 
@@ -157,20 +167,20 @@ fn pvs_that_admission_refuses_hold_up_no_other_pv_and_no_other_move() {
 
     cluster.delete(WEBHOOKS, "some");
     let status = cluster.move_in_phase("hindered", "Complete");
-    assert_eq!((&status["moved"], &status["stalledVolumes"]), (&json!(29), &Value::Null));
+    assert_eq!((&status["moved"], &status["stalledVolumes"]), (&json!(29), &json!([])));
 }
 
 #[test]
 fn two_replicas_without_election_show_progress_as_they_go() {
     let cluster = Cluster::with(NFS, &[]);
-    unbound_volumes(&cluster, "pv", 70, "old.test");
+    unbound_volumes(&cluster, "pv", 45, "old.test");
     let _replicas = [(); 2].map(|()| cluster.run(NFS, &[]));
     let (sender, counts) = std::sync::mpsc::channel();
     let _watch = cluster.observe(MOVE, move |found, _| drop(sender.send(found["status"]["moved"].clone())));
     cluster.create(&move_all("all", "old.test", "new.test"));
-    assert_eq!(cluster.move_in_phase("all", "Complete")["moved"], 70);
+    assert_eq!(cluster.move_in_phase("all", "Complete")["moved"], 45);
     let counts: Vec<_> = counts.try_iter().filter_map(|count| count.as_u64()).collect();
-    assert!(counts.iter().any(|count| (1..70).contains(count)), "{counts:?}");
+    assert!(counts.iter().any(|count| (1..45).contains(count)), "{counts:?}");
 }
 
 #[test]

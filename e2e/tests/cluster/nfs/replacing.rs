@@ -1,9 +1,12 @@
 //! The guide to replacing the NAS, by its own commands.
 
 use e2e::{
-    client::{name, text},
+    client::{Client, name, text},
     guide::Guide,
-    objects::{CLAIM, COPY, Kind, POD, VOLUME, With, class, kept_by_a_move, nfs_claim, nfs_volume, object, pod},
+    objects::{
+        CLAIM, COPY, Kind, MOVE, POD, VOLUME, With, annotation, class, export_move, kept_by_a_move, nfs_claim,
+        nfs_volume, object, pod,
+    },
 };
 use serde_json::{Value, json};
 
@@ -72,7 +75,11 @@ fn the_guide_moves_every_pv_to_the_new_nas_and_back() {
     for words in planned.into_iter().chain(left) {
         assert!(preview.contains(words), "{words}: {preview}");
     }
+    assert!(preview.contains("old.example.com: 1") && preview.contains("PVC nas/data"), "{preview}");
     assert_eq!(cluster.get(VOLUME, name(&bound)), bound);
+
+    // The Job needs a node, and `node_move.rs` runs it.
+    guide.blocks.pop_front();
 
     guide.follow(cluster);
     let moved = [cluster.bound("nas/data"), cluster.wait_for_phase(VOLUME, name(&released), "Released")];
@@ -95,7 +102,7 @@ fn the_guide_moves_every_pv_to_the_new_nas_and_back() {
     cluster.delete(VOLUME, "nas-csi");
     cluster.delete(common::cluster::kind::STORAGE_CLASS, "nas-csi");
     cluster.delete(POD, "nas/inline");
-    assert_eq!(cluster.move_in_phase("to-new-nas", "Complete")["otherUsers"], Value::Null);
+    assert_eq!(cluster.move_in_phase("to-new-nas", "Complete")["otherUsers"], json!([]));
     for workload in workloads_without_pods() {
         cluster.create(&workload);
     }
@@ -114,11 +121,36 @@ fn the_guide_moves_every_pv_to_the_new_nas_and_back() {
         cluster.list(e2e::objects::EVENT, "nas/", "fieldSelector=type=Warning,source=nfs-pv-static-provisioner");
     assert!(warnings.iter().all(|event| name(event).starts_with("barrier")), "{warnings:#?}");
 
+    // The way back comes first here, as it needs the move.
+    guide.blocks.rotate_right(1);
     guide.follow(cluster);
     for claim in ["data", "gone", "fresh", "other"] {
         assert_eq!(location(&cluster.bound(&format!("nas/{claim}"))), format!("old.example.com:/old/{claim}"));
     }
     assert_eq!(kept_by_a_move(&cluster.bound("nas/data")), kept_by_a_move(&bound));
     assert_eq!(cluster.get(CLAIM, "nas/data")["metadata"]["uid"], claim["metadata"]["uid"]);
+    retire(guide, &tenant);
+}
+
+/// Turns the move round once more, and follows the guide's last step.
+fn retire(mut guide: Guide, tenant: &Client) {
+    let (cluster, forth) = (shared(), export_move("", ("old.example.com", "/old"), ("new.example.com", "/new")));
+    cluster.patch(MOVE, "to-new-nas", &json!({"spec": forth["spec"]}));
+    assert_eq!(cluster.move_in_phase("to-new-nas", "Complete")["dependentCount"], 3);
+    let dependents = guide.follow(cluster);
+    for claim in ["data", "gone", "fresh"] {
+        assert!(
+            dependents.contains(&format!("PVC nas/{claim}: change it to new.example.com:/new/{claim}")),
+            "{dependents}"
+        );
+        let export = json!({annotation("nfs-server"): "new.example.com", annotation("nfs-path"): "/new/{claim}"});
+        tenant.patch(CLAIM, &format!("nas/{claim}"), &json!({"metadata": {"annotations": export}}));
+    }
+    guide.follow(cluster);
     guide.finish();
+    cluster.catch_up();
+    assert_eq!(cluster.get(MOVE, "to-new-nas"), Value::Null);
+    for claim in cluster.list(CLAIM, "nas/", "") {
+        assert_eq!(claim["metadata"]["annotations"][annotation("problem")], Value::Null, "{claim}");
+    }
 }

@@ -1,8 +1,9 @@
 //! How a PV shows that a move has created it again.
 
+use common::cluster::object::Annotations;
 use serde::{Deserialize, Serialize};
 
-use crate::model::export::Source;
+use crate::model::{export::Source, names::MOVING};
 
 /// The annotation `pvkit.dev/moved`. A PV that is created again gets new timestamps. That would restart its
 /// `retain-for`, and a namespace that was deleted and created again would seem old enough to re-claim it. So this keeps
@@ -41,15 +42,22 @@ pub struct Arrival {
     pub earlier: Vec<Hop>,
     /// Whether the `claimRef` still has the UID that it had when the PV moved.
     pub has_same_claim: bool,
+    /// Whether it has yet to get the old object's `managedFields`.
+    pub lacks_managers: bool,
 }
 
 impl Arrival {
-    pub fn new(Moved { by, from, earlier, .. }: Moved, at: i64, has_same_claim: bool) -> Self {
-        Self { last: Hop { by, from, at }, earlier, has_same_claim }
+    pub fn new(
+        Moved { by, from, earlier, .. }: Moved,
+        at: i64,
+        has_same_claim: bool,
+        annotations: &Annotations,
+    ) -> Self {
+        Self { last: Hop { by, from, at }, earlier, has_same_claim, lacks_managers: annotations.get(MOVING).is_some() }
     }
 
-    /// The moves that the PV has made with its present claim, the oldest first.
+    /// The moves that the PV has made, the oldest first.
     pub fn hops(&self) -> impl Iterator<Item = &Hop> {
-        self.earlier.iter().chain([&self.last]).filter(|_| self.has_same_claim)
+        self.earlier.iter().chain([&self.last])
     }
 }

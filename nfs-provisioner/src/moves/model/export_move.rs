@@ -4,14 +4,14 @@ use common::{
     cluster::{
         condition::{self, Condition, Reported},
         kind::Kind,
-        object::{Object, Trimmed},
+        object::{self, Object, Trimmed},
     },
     values::{
         labels::Selector,
         text::{self, quote},
     },
 };
-use kube::CustomResource;
+use kube::{CustomResource, KubeSchema};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -20,8 +20,16 @@ use crate::model::export::{Export, Path, Server, Source};
 
 pub const MOVE: Kind = Kind::new("pvkit.dev/v1alpha1", "NfsExportMove", "nfsexportmoves");
 
+/// No move would lead from the earlier `to`, so its PVs would stay there. Turning the move round is the way back.
+const TO_STAYS: &str = "self.spec.to == oldSelf.spec.to || !has(oldSelf.status) || !has(oldSelf.status.moved) \
+    || (oldSelf.status.moved == 0 && oldSelf.status.phase != 'Moving') \
+    || (self.spec.from.server == oldSelf.spec.to.server && self.spec.from.pathPrefix == oldSelf.spec.to.pathPrefix)";
+const WHY_TO_STAYS: &str = "spec.to cannot change, as PVs have moved there. To correct it, keep this move and add one \
+    like it, from this spec.to to the right directory. If one of the two lies inside the other, swap from and to, and \
+    create the move again once the PVs are back.";
+
 /// Points PVs at a new server or path.
-#[derive(Clone, CustomResource, Debug, Default, Deserialize, JsonSchema, Serialize)]
+#[derive(Clone, CustomResource, Debug, Default, Deserialize, KubeSchema, Serialize)]
 #[kube(group = "pvkit.dev", version = "v1alpha1", kind = "NfsExportMove", status = "Status")]
 #[kube(doc = "Points PVs, and claims that name the old export, at a new server or path. It copies no data.")]
 #[kube(printcolumn = r#"{"name":"From","type":"string","jsonPath":".spec.from.server"}"#)]
@@ -33,6 +41,7 @@ pub const MOVE: Kind = Kind::new("pvkit.dev/v1alpha1", "NfsExportMove", "nfsexpo
 #[kube(printcolumn = r#"{"name":"Pods","type":"integer","jsonPath":".status.podCount"}"#)]
 #[kube(printcolumn = r#"{"name":"Others","type":"integer","jsonPath":".status.otherUserCount"}"#)]
 #[kube(printcolumn = r#"{"name":"Problem","type":"string","jsonPath":".status.conditions[0].message"}"#)]
+#[kube(validation = Rule::new(TO_STAYS).message(WHY_TO_STAYS))]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Spec {
     from: DirectorySpec,
@@ -53,7 +62,7 @@ struct DirectorySpec {
     path_prefix: String,
 }
 
-/// Each list shows its first 100 entries.
+/// Each list shows its first 100 entries. A Refused move has no counts.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Status {
@@ -73,28 +82,26 @@ pub struct Status {
     /// The pods that use the old export, as NAMESPACE/NAME. After the move, each needs a restart.
     pub pods: Vec<String>,
     /// How many pods with an inline volume, and classes of other provisioners, name the old export.
-    #[serde(skip_serializing_if = "is_zero")]
     pub other_user_count: usize,
     /// Those, each with the reason.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub other_users: Vec<String>,
     /// How many of the remaining PVs have failed to move. They are tried again.
-    #[serde(skip_serializing_if = "is_zero")]
     pub stalled: usize,
     /// Those PVs, each with the cause.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub stalled_volumes: Vec<String>,
     /// How many of the moved and remaining PVs are applied by Argo CD, Flux or Helm, which must be paused.
-    #[serde(skip_serializing_if = "is_zero")]
     pub tracked: usize,
     /// Those PVs, each with its tool and application.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub tracked_volumes: Vec<String>,
-}
-
-#[expect(clippy::trivially_copy_pass_by_ref, reason = "serde passes a reference")]
-fn is_zero(count: &usize) -> bool {
-    *count == 0
+    /// How many policies, classes and PVCs name the old export, and so rely on this move.
+    pub dependent_count: usize,
+    /// Those. Change them before you delete the move.
+    pub dependents: Vec<String>,
+    /// How many PVs that this move does not concern name each NFS server, except the new one.
+    pub other_servers: Vec<String>,
+    /// When this spec first had nothing remaining. otherVolumes leaves the PVs that were made since.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub drained_at: String,
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema, PartialEq, Serialize)]
@@ -119,6 +126,8 @@ pub struct Planned {
 pub struct ExportMove {
     pub route: Result<Route, String>,
     pub enabled: bool,
+    /// Whether its status shows that the present generation of its spec was enabled and accepted.
+    pub is_established: bool,
     pub created: i64,
     pub reported: Reported,
 }
@@ -128,18 +137,15 @@ impl ExportMove {
     pub fn trim(object: &Object) -> Trimmed<Self> {
         let (spec, reported) = condition::read::<Spec>(object, MOVE);
         let enabled = spec.as_ref().is_ok_and(|spec| spec.enabled);
+        let status = reported.status();
+        let is_established = status["conditions"][0]["observedGeneration"] == reported.generation
+            && [Phase::Preview, Phase::Refused].iter().all(|phase| status["phase"] != json!(phase));
+        let drained_at = status["drainedAt"].as_str().filter(|_| is_established).and_then(object::seconds);
         let route = spec.and_then(|Spec { from, to, other_volumes, .. }| {
             other_volumes.iter().try_for_each(Selector::check).map_err(|cause| format!("otherVolumes: {cause}."))?;
-            Ok(Route { from: from.read("from")?, to: to.read("to")?, other_volumes })
+            Ok(Route { from: from.read("from")?, to: to.read("to")?, other_volumes, drained_at })
         });
-        Ok(Some(Self { route, enabled, created: object.created(), reported }))
-    }
-
-    /// Whether its status shows that the present generation of its spec was enabled and accepted.
-    pub fn is_established(&self) -> bool {
-        let status = self.reported.status();
-        status["conditions"][0]["observedGeneration"] == self.reported.generation
-            && [Phase::Preview, Phase::Refused].iter().all(|phase| status["phase"] != json!(phase))
+        Ok(Some(Self { route, enabled, is_established, created: object.created(), reported }))
     }
 }
 
@@ -159,16 +165,28 @@ pub struct Route {
     pub from: Directory,
     pub to: Directory,
     pub other_volumes: Option<Selector>,
+    /// `status.drainedAt`, in seconds since 1970.
+    pub drained_at: Option<i64>,
 }
 
 impl Route {
     /// Whether `source` stops working, wholly or in part, once the old export is gone.
     pub fn is_needed_by(&self, source: &Source) -> bool {
+        self.touches(&self.from, source)
+    }
+
+    /// Whether `source` is at the new export.
+    pub fn ends_at(&self, source: &Source) -> bool {
+        self.touches(&self.to, source)
+    }
+
+    fn touches(&self, directory: &Directory, source: &Source) -> bool {
         // A CSI driver's `share` need not be the path that an `nfs` volume would give. Comparing the two could miss a
-        // volume, so if the move goes to another server, every CSI volume of the old one counts.
+        // volume, so if the move goes to another server, every CSI volume of the server counts.
         let any_path = source.is_csi && self.from.server != self.to.server;
-        Server::parse(&source.server).is_ok_and(|server| server == self.from.server)
-            && (any_path || self.from.overlaps_path(&text::clean_path(source.path.trim())))
+        // `/x/../old` ends in `/old`, and `/old/../x` passes through it.
+        let paths = || [source.resolved_path(), text::clean_path(source.path.trim())];
+        source.names(&directory.server) && (any_path || paths().iter().any(|path| directory.overlaps_path(path)))
     }
 }
 

@@ -21,7 +21,7 @@ const TRACKERS: [(&str, &str); 6] = [
 #[derive(Debug)]
 pub struct OtherVolume {
     pub source: Source,
-    /// `None` if they are over the limit of size.
+    /// `None` if they are over the limit of size, and for a CSI volume, which no move takes.
     pub labels: Option<Labels>,
     pub has_owner_references: bool,
     /// The tool that applies this PV from a manifest, and the name of the application there.
@@ -34,7 +34,7 @@ impl OtherVolume {
     }
 
     pub fn new(source: Source, object: &Object, annotations: &Annotations, has_owner_references: bool) -> Self {
-        let labels = object.labels().ok();
+        let labels = object.labels().ok().filter(|_| !source.is_csi);
         let tracked_by = TRACKERS.into_iter().find_map(|(key, tool)| {
             let value = annotations.get(key).or_else(|| labels.as_ref()?.get(key))?;
             let application = value.split(':').next().unwrap_or_default();

@@ -67,7 +67,7 @@ impl Pod {
             let source = volume.nfs.clone().or_else(|| Source::of_csi(&volume.csi.as_ref()?.volume_attributes))?;
             // The start of a path is enough to tell under which prefix it lies.
             Some(Source {
-                server: text::name(&source.server).into(),
+                server: text::shorten(&source.server, 1024).into(),
                 path: text::shorten(&source.path, 2048).into(),
                 ..source
             })

@@ -1,6 +1,9 @@
 //! All moves taken together: which of them count, and where they lead an export.
 
-use std::{collections::BTreeMap, iter::successors};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    iter::from_fn,
+};
 
 use common::cluster::kind::Key;
 
@@ -12,8 +15,8 @@ pub type Objection = (&'static str, String);
 
 #[derive(Default, PartialEq)]
 pub struct Routes {
-    /// The enabled moves that were not refused. No two `from` overlap, no two `to` overlap, and they form no circle. So
-    /// at most one move leads from an export and at most one to it, and following them always ends.
+    /// The enabled moves that were not refused. No two `from` overlap, and they form no circle. So at most one move
+    /// leads from an export, and following them always ends.
     pub in_force: Vec<(Key, Route)>,
     pub refused: BTreeMap<Key, Objection>,
 }
@@ -24,7 +27,7 @@ impl Routes {
     /// it in force, then the older.
     pub fn new<'a>(moves: impl Iterator<Item = &'a ExportMove>) -> Self {
         let mut moves: Vec<_> = moves.collect();
-        moves.sort_by_key(|one| (!one.enabled, !one.is_established(), one.created, &one.reported.target.key));
+        moves.sort_by_key(|one| (!one.enabled, !one.is_established, one.created, &one.reported.target.key));
         let (mut routes, mut accepted) = (Self::default(), Vec::new());
         for one in moves {
             let name = one.reported.target.key.clone();
@@ -62,9 +65,12 @@ impl Routes {
 
     /// Every server and path that the data of `export` has had or will have under the moves, the newest first.
     pub fn names(&self, export: &Export) -> impl Iterator<Item = Export> + use<'_> {
-        let earlier =
-            |export: &Export| self.in_force.iter().find_map(|(_, route)| route.to.translate(export, &route.from));
-        successors(Some(self.destination(export)), earlier)
+        let mut names = VecDeque::from([self.destination(export)]);
+        from_fn(move || {
+            let name = names.pop_front()?;
+            names.extend(self.in_force.iter().filter_map(|(_, route)| route.to.translate(&name, &route.from)));
+            Some(name)
+        })
     }
 }
 
@@ -75,15 +81,8 @@ fn clash(new: &Route, accepted: &[(Key, Route)]) -> Option<Objection> {
             "from and to overlap, so PVs would move without end. Choose another directory.".into(),
         ));
     }
-    for (name, other) in accepted {
-        for (side, overlaps) in [("from", new.from.overlaps(&other.from)), ("to", new.to.overlaps(&other.to))] {
-            if overlaps {
-                return Some((
-                    "Overlap",
-                    format!("spec.{side} overlaps that of the move {name}. Narrow or delete one."),
-                ));
-            }
-        }
+    if let Some((name, _)) = accepted.iter().find(|(_, other)| new.from.overlaps(&other.from)) {
+        return Some(("Overlap", format!("spec.from overlaps that of the move {name}. Narrow or delete one.")));
     }
     // Follows the other moves from where this one ends, each of them once.
     let (mut ends, mut unvisited) = (vec![&new.to], accepted.iter().collect::<Vec<_>>());

@@ -3,5 +3,6 @@
 mod progress;
 mod selection;
 pub mod steps;
+mod surroundings;
 #[cfg(test)]
 mod tests;

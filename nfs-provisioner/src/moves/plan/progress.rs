@@ -3,6 +3,7 @@
 use std::{collections::HashMap, iter::successors};
 
 use common::{cluster::kind::Key, values::text};
+use k8s_openapi::jiff::Timestamp;
 
 use super::steps::stored_volume;
 use crate::{
@@ -10,14 +11,11 @@ use crate::{
         export::{Export, Source},
         volume::Volume,
     },
-    moves::model::{
-        arrival::Hop,
-        export_move::{Directory, ExportMove, Phase, Planned, Route, Status},
-    },
+    moves::model::export_move::{Directory, ExportMove, Phase, Planned, Route, Status},
     plan::Planner,
 };
 
-const LONGEST_LIST: usize = 100;
+pub(super) const LONGEST_LIST: usize = 100;
 
 /// For each claim that the move concerns, when its PV moved. `None` if it has yet to.
 type MovedAt<'a> = HashMap<&'a str, Option<i64>>;
@@ -37,6 +35,10 @@ impl<'a> Planner<'a> {
         for (volume, cause) in self.stalls(name) {
             add(&mut status.stalled, &mut status.stalled_volumes, format!("{volume}: {}", text::shorten(cause, 700)));
         }
+        let drained_at =
+            route.drained_at.or_else(|| (one.enabled && status.remaining == 0).then(|| self.drained_at(route)));
+        status.drained_at =
+            drained_at.and_then(|at| Timestamp::from_second(at).ok()).map(|at| at.to_string()).unwrap_or_default();
         status.phase = match status {
             _ if !one.enabled => Phase::Preview,
             Status { remaining: 1.., .. } => Phase::Moving,
@@ -45,6 +47,16 @@ impl<'a> Planner<'a> {
             _ => Phase::OldExportInUse,
         };
         status
+    }
+
+    /// Now, or a second later if a PV that is skipped for the moment would seem to have been made since.
+    fn drained_at(self, route: &Route) -> i64 {
+        let old = self
+            .state
+            .volumes
+            .iter()
+            .filter(|(_, volume)| volume.source().is_some_and(|source| route.is_needed_by(source)));
+        old.map(|(_, volume)| volume.created + 1).fold(self.now, i64::max)
     }
 
     /// The PVs that this move has failed to move, each with the cause. Those that exist only as a copy come first.
@@ -67,8 +79,8 @@ impl<'a> Planner<'a> {
         let (copies, mut moved_at) = (&self.state.moves.copies, self.list_copies(status, name, route));
         for (_, volume) in self.state.volumes.iter().filter(|(name, _)| copies.get(name).is_none()) {
             let claim = volume.owner.as_ref().map_or("", |owner| &owner.claim);
-            if let Some(hop) = self.hop_from_old_export(volume, name, route) {
-                moved_at.entry(claim).or_insert(Some(hop.at));
+            if let Some(at) = self.left_old_export(volume, route) {
+                moved_at.entry(claim).or_insert(Some(at));
             }
             if let Some((_, next)) = self.next_move(volume).filter(|_| self.prospect(volume, route).is_none())
                 && let Some(to) = self.later_destination(next, route)
@@ -76,7 +88,7 @@ impl<'a> Planner<'a> {
                 add(&mut status.remaining, &mut status.volumes, planned(&volume.name, claim, to.location()));
                 continue;
             }
-            match (self.prospect(volume, route), &volume.arrival) {
+            match (self.prospect(volume, route).or_else(|| self.astray(volume, name, route)), &volume.arrival) {
                 (Some(Ok(to)), _) => {
                     add(&mut status.remaining, &mut status.volumes, planned(&volume.name, claim, to.location()));
                     moved_at.insert(claim, None);
@@ -101,7 +113,7 @@ impl<'a> Planner<'a> {
         for (key, copy) in self.state.moves.copies.iter() {
             let (claim, new) = (copy.spec.claim.as_str(), stored_volume(copy));
             // The new PV has no creation time yet, so the hop that is under way has the time 0.
-            let left_at = new.as_ref().and_then(|new| self.hop_from_old_export(new, name, route)).map(|hop| hop.at);
+            let left_at = new.as_ref().and_then(|new| hop_from_old_export(new, route));
             if copy.spec.r#move == name || left_at == Some(0) {
                 let to = format!("{}:{}", copy.spec.server, copy.spec.path);
                 add(&mut status.remaining, &mut status.volumes, planned(key, claim, to));
@@ -124,19 +136,21 @@ impl<'a> Planner<'a> {
         Some(route.from.translate(&stop, &route.to).unwrap_or(stop))
     }
 
-    /// The PV's latest move away from the old export. That need not be its last move, nor one by the move `name`, which
-    /// may have been created again under another name.
-    fn hop_from_old_export<'v>(self, volume: &'v Volume, name: &str, route: &Route) -> Option<&'v Hop> {
-        let leads_here = || {
-            let export = volume.source().and_then(|source| source.export().ok());
-            export.is_some_and(|export| self.state.moves.routes.names(&export).any(|old| route.from.contains(&old)))
-        };
-        let left_old_export = |hop: &&Hop| match &hop.from {
-            Some(from) => route.is_needed_by(from),
-            // Release 0.2.0 stored only the move's name, so any export that the moves lead from may have been the PV's.
-            None => *hop.by == *name || leads_here(),
-        };
-        volume.arrival.as_ref()?.hops().filter(left_old_export).last()
+    /// When the PV left the old export, if it may have. One at the new export that does not say so may have been replaced
+    /// by hand, or moved by release 0.2.0, so it is taken to have left when it was created.
+    fn left_old_export(self, volume: &Volume, route: &Route) -> Option<i64> {
+        let is_further_on =
+            |export| self.state.moves.routes.names(&export).skip(1).any(|old| route.from.contains(&old));
+        let has_arrived = |source: &&Source| route.ends_at(source) || source.export().is_ok_and(is_further_on);
+        hop_from_old_export(volume, route).or_else(|| volume.source().filter(has_arrived).map(|_| volume.replaced_at()))
+    }
+
+    /// Reports a PV that a move of this name took elsewhere, before it was created again with another `to`.
+    fn astray(self, volume: &Volume, name: &str, route: &Route) -> Option<Result<Export, &'static str>> {
+        let from = volume.arrival.as_ref().filter(|arrival| *arrival.last.by == *name)?.last.from.as_ref()?;
+        let meant = route.from.translate(&from.export().ok()?, &route.to)?;
+        let is_there = self.state.moves.routes.same_directory(&meant, &volume.source()?.export().ok()?);
+        (!is_there).then_some(Err("an earlier spec.to took it elsewhere. Add a move from there"))
     }
 
     /// Nothing is known of an object that could never be read, so it may need the old export.
@@ -159,12 +173,15 @@ impl<'a> Planner<'a> {
             add(&mut status.other_user_count, &mut status.other_users, entry);
         }
         for (key, pod) in self.state.moves.pods.iter() {
-            // A pod that had its node when its PV moved may have mounted the old export. Times have whole seconds,
-            // and in a tie, one restart too many is the safe mistake.
+            // A pod that had its node when its PV moved may have mounted the old export.
             let came_first =
                 |moved: &Option<i64>| moved.is_none_or(|moved| pod.scheduled.is_some_and(|at| at <= moved));
             if pod.claims.iter().any(|claim| moved_at.get(&**claim).is_some_and(came_first)) {
                 add(&mut status.pod_count, &mut status.pods, key.to_string());
+            }
+            if pod.scheduled.is_some() && pod.claims.iter().any(|claim| self.state.lacks_volume(claim)) {
+                let entry = format!("Pod {key}: the PV of its PVC is gone, so it may use the old export");
+                add(&mut status.other_user_count, &mut status.other_users, entry);
             }
             if pod.inline.iter().any(is_old) {
                 let entry = format!("Pod {key}: an inline volume names the old export");
@@ -174,11 +191,17 @@ impl<'a> Planner<'a> {
     }
 }
 
+/// When a move last took the PV from the old export. That need not be its last move.
+fn hop_from_old_export(volume: &Volume, route: &Route) -> Option<i64> {
+    let hops = volume.arrival.as_ref()?.hops();
+    hops.filter(|hop| hop.from.as_ref().is_some_and(|from| route.is_needed_by(from))).map(|hop| hop.at).last()
+}
+
 fn planned(name: &str, claim: &str, to: String) -> Planned {
     Planned { name: name.into(), claim: claim.into(), to }
 }
 
-fn add<T>(count: &mut usize, list: &mut Vec<T>, entry: T) {
+pub(super) fn add<T>(count: &mut usize, list: &mut Vec<T>, entry: T) {
     *count += 1;
     if list.len() < LONGEST_LIST {
         list.push(entry);

@@ -19,8 +19,10 @@ impl<'a> Planner<'a> {
             if source.is_csi {
                 return Err("it is a CSI volume, which no move rewrites");
             }
-            let export = source.export().map_err(|_| "its path is not one that a claim could have")?;
-            let to = route.from.translate(&export, &route.to).ok_or("it mounts a directory above the prefix")?;
+            let path =
+                Path::parse(&source.resolved_path()).map_err(|_| "its path is not one that a claim could have")?;
+            let export = Export { server: route.from.server.clone(), path, read_only: source.read_only };
+            let to = route.from.translate(&export, &route.to).ok_or("its path leads above the prefix")?;
             if self.state.volumes.unreadable(&volume.name).is_some() {
                 return Err("it cannot be read");
             }
@@ -37,6 +39,8 @@ impl<'a> Planner<'a> {
         let selector = route.other_volumes.as_ref().ok_or("it is not a PV of this service: set spec.otherVolumes")?;
         if !selector.matches(other.labels.as_ref().ok_or("its labels are too large to read")?) {
             Err("spec.otherVolumes does not select it")
+        } else if route.drained_at.is_some_and(|drained| volume.created >= drained) {
+            Err("it was made after the move had finished. To move it too, disable the move and enable it again")
         } else if other.has_owner_references {
             Err("it has ownerReferences, and its owner could create it again or clean up after it")
         } else if volume.phase == Phase::Released && volume.policy != ReclaimPolicy::Retain {
@@ -76,7 +80,7 @@ impl<'a> Planner<'a> {
         let (moves, volumes) = (&self.state.moves, &self.state.volumes);
         // No PV is begun before the status says `Moving`. From then on, this move wins over a new one that clashes with
         // it (see `Routes::new`), so it cannot be refused with half of its PVs moved.
-        let has_begun = moves.all.get(by).is_some_and(|one| one.is_established());
+        let has_begun = moves.all.get(by).is_some_and(|one| one.is_established);
         let is_due = |(name, volume): &(&Key, &std::sync::Arc<Volume>)| {
             moves.copies.get(name).is_none() && self.next_move(volume).is_some_and(|(next, _)| **next == *by)
         };

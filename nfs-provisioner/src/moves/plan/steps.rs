@@ -2,10 +2,11 @@
 //!
 //! 1. The new PV passes a dry run. It is stored in an `NfsVolumeCopy`, with the version of the old one that it was
 //!    made from.
-//! 2. That version, and no other, is deleted.
+//! 2. That version, and no other, is deleted. The garbage collector sets free what it owned, and deletes none of it.
 //! 3. A finalizer holds a bound PV. The copy is brought up to date, and the finalizers are taken off that version.
 //! 4. The new PV is created with its `claimRef`, so that it is never free.
-//! 5. The copy is deleted.
+//! 5. If others owned fields of the old PV, the new one gets its `managedFields`, which no create can set.
+//! 6. The copy is deleted.
 //!
 //! Each step follows from the PV and the copy alone, so any replica can go on from anywhere.
 
@@ -13,7 +14,7 @@ use std::cmp::Ordering;
 
 use common::cluster::{
     events::Note,
-    kind::{CLAIM, Key, Kind, Target, VOLUME},
+    kind::{CLAIM, Key, Kind, Target},
     object::Object,
 };
 use serde_json::{Value, json};
@@ -36,6 +37,7 @@ use crate::{
     },
 };
 
+const USUAL_MANAGERS: [&str; 2] = ["nfs-provisioner", "kube-controller-manager"];
 const NAME_IS_TAKEN: &str = "another PV has its name. If Argo CD or Flux created that, pause them. If it is Bound to \
                              the same PVC, delete the NfsVolumeCopy. Otherwise set it to Retain and delete it";
 
@@ -45,6 +47,8 @@ pub enum Step {
     Save(Box<Save>),
     /// With the Events to publish once it has landed.
     Write(Write, Vec<(Target, Note)>),
+    /// For the garbage collector to be done with this PV.
+    Wait(Target),
     /// Only an administrator can help.
     Stuck(String),
 }
@@ -66,7 +70,7 @@ impl Planner<'_> {
         match step {
             // The cache may still show a move that was just disabled or deleted. Once the PV is deleted, it must be
             // created again whatever becomes of the move, so this is the last moment to find out.
-            Step::Write(Write::Delete(target), _) if target.kind == VOLUME => Some((MOVE, Key::default())),
+            Step::Write(Write::DeleteOnlyVolume(_), _) => Some((MOVE, Key::default())),
             // For a PV that is not ours, `recreate` chooses the reclaim policy by whether the claim still exists.
             Step::Write(Write::RecreateVolume(_), _) => {
                 let volume = self.state.moves.copies.get(name).and_then(|copy| stored_volume(copy))?;
@@ -97,8 +101,10 @@ impl Planner<'_> {
             // copy must come from a backup or another cluster, so this is not the PV that was created from it.
             Ordering::Less => Some(Step::Stuck(NAME_IS_TAKEN.into())),
             _ if *volume.uid != *spec.uid => Some(self.finish(volume, copy)),
+            // If this finalizer came off early, the garbage collector would delete what the PV owns.
+            _ if volume.is_orphaning() => Some(Step::Wait(volume.target())),
             // Kubernetes takes its own finalizer off a PV that is not bound, so this one is about to go.
-            _ if volume.deleting && volume.phase != Phase::Bound && !volume.has_other_finalizer => None,
+            _ if volume.deleting && volume.phase != Phase::Bound && volume.finalizers.is_empty() => None,
             Ordering::Equal if volume.deleting => update(VolumeChange::RemoveFinalizers),
             // The deletion gave the PV a new version, and it may have been edited too. The copy is updated before the
             // finalizers come off, so that no edit is lost.
@@ -108,7 +114,9 @@ impl Planner<'_> {
             // The PV has changed since it was copied. A delete with the copy's version as its precondition now fails on
             // every replica, so the copy can go, and this PV starts again at step 1.
             Ordering::Greater => write(Write::Delete(copy.target.clone())),
-            Ordering::Equal if self.next_move(volume).is_some_and(is_wanted) => write(Write::Delete(volume.target())),
+            Ordering::Equal if self.next_move(volume).is_some_and(is_wanted) => {
+                write(Write::DeleteOnlyVolume(volume.target()))
+            }
             // The move was called off. Another replica may not know yet, and could delete the PV just after we have
             // deleted its copy. So the PV gets a new version first, which fails that replica's precondition.
             Ordering::Equal => update(VolumeChange::Touch(volume.version)),
@@ -140,8 +148,11 @@ impl Planner<'_> {
     /// Another object has the PV's name. It is the new PV, unless somebody took the name in between.
     fn finish(self, volume: &Volume, copy: &VolumeCopy) -> Step {
         let copy::Spec { r#move: by, server, path, .. } = &copy.spec;
-        if volume.arrival.is_none() {
-            return Step::Stuck(NAME_IS_TAKEN.into());
+        let Some(arrival) = &volume.arrival else { return Step::Stuck(NAME_IS_TAKEN.into()) };
+        if arrival.lacks_managers {
+            let stored: Value = serde_json::from_str(&copy.spec.volume).unwrap_or_default();
+            let managers = stored["metadata"]["managedFields"].clone();
+            return Step::Write(Write::RestoreManagers(volume.target(), managers), Vec::new());
         }
         let message = format!(
             "The PV {} is now {server}:{path}, by the NfsExportMove {by}. Running pods keep their old mount until \
@@ -183,6 +194,17 @@ impl Save {
             }
         }
         new["metadata"]["annotations"][names::MOVED] = json!(self.moved).to_string().into();
+        // Nothing applies a manifest to a PV that only we and Kubernetes have written, so that one is spared the write.
+        let managers = &old["metadata"]["managedFields"];
+        if managers
+            .as_array()
+            .into_iter()
+            .flatten()
+            .any(|entry| USUAL_MANAGERS.iter().all(|usual| entry["manager"] != *usual))
+        {
+            new["metadata"]["managedFields"] = managers.clone();
+            new["metadata"]["annotations"][names::MOVING] = "true".into();
+        }
         new["spec"]["nfs"]["server"] = json!(self.spec.server);
         new["spec"]["nfs"]["path"] = json!(self.spec.path);
         new

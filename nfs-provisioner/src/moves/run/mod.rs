@@ -2,17 +2,21 @@
 
 mod status;
 
+use std::time::Duration;
+
 use common::cluster::{
     api::{self, Error},
     kind::{Key, Target, VOLUME},
 };
 use serde_json::Value;
+use tokio::time::timeout;
 
 use super::{model::copy::COPY, plan::steps::Step, state::Failure};
 use crate::{
     model::work::Work,
     plan::write::{VolumeChange, Write},
     run::Controller,
+    state::State,
 };
 
 /// After so many PVs, the move goes to the back of the queue and its status is brought up to date.
@@ -21,6 +25,9 @@ const BATCH: usize = 25;
 /// A refusal counts as a stall at once. Any other failure may pass, or may be an admission webhook that stays down, so
 /// it counts after this many seconds.
 const PATIENCE: i64 = 3;
+
+/// For the watch to show the outcome of a delete. A claim may be without its PV meanwhile.
+const LONGEST_WAIT: Duration = Duration::from_millis(500);
 
 impl Controller {
     pub async fn reconcile_move(&self, by: &Key) -> api::Result<()> {
@@ -113,20 +120,49 @@ impl Controller {
                 (write, Vec::new())
             }
             Step::Write(write, events) => (write, events),
+            Step::Wait(volume) => {
+                self.see_outcome(&volume).await?;
+                let is_late = self.plan(|planner| planner.plan_step(&volume.key)) == Some(Step::Wait(volume));
+                return if is_late {
+                    Err(Error::Failed("it waits for Kubernetes' garbage collector".into()))
+                } else {
+                    Ok(())
+                };
+            }
             Step::Stuck(cause) => return Err(Error::Refused(cause)),
         };
         self.write(&write).await?;
         for (subject, note) in events {
             self.cluster.events.publish(subject.clone(), note, subject.version);
         }
-        // After these writes the object may be gone, or still held by a finalizer. The reply does not tell which, and
-        // the next step depends on it, so the object is read again.
-        let deleted = match write {
-            Write::Delete(target) => target,
-            Write::UpdateVolume(target, change) if *change == VolumeChange::RemoveFinalizers => target,
-            _ => return Ok(()),
+        // After these writes the object may be gone, or still held by a finalizer. The reply does not tell which.
+        match write {
+            Write::Delete(target) | Write::DeleteOnlyVolume(target) => self.see_outcome(&target).await,
+            Write::UpdateVolume(target, change) if *change == VolumeChange::RemoveFinalizers => {
+                self.see_outcome(&target).await
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Waits until the cache shows what has become of a PV or a copy that is being deleted, and the garbage collector is
+    /// done with it. That usually takes milliseconds and no call. If the watch or the collector is late, this reads it.
+    async fn see_outcome(&self, deleted: &Target) -> api::Result<()> {
+        let is_pending = |state: &State| match deleted.kind {
+            VOLUME => {
+                state.volumes.get(&deleted.key).is_some_and(|pv| pv.version <= deleted.version || pv.is_orphaning())
+            }
+            _ => state.moves.copies.version(&deleted.key).is_some_and(|version| version <= deleted.version),
         };
-        self.read_live(vec![(deleted.kind, deleted.key)]).await
+        let watch = async {
+            while self.plan(|planner| is_pending(planner.state)) {
+                self.changed.notified().await;
+            }
+        };
+        if timeout(LONGEST_WAIT, watch).await.is_err() {
+            self.read_live([(deleted.kind, deleted.key.clone())]).await?;
+        }
+        Ok(())
     }
 
     /// Reads every field of the very version that was planned for.

@@ -23,7 +23,9 @@ impl Controller {
     pub async fn show_moves(self: &Arc<Self>) -> api::Result<()> {
         // Caching pods costs memory, and most clusters never have a move. So their watch starts with the first move.
         if self.with(|state| state.moves.exist()) && !self.watches_pods.swap(true, Ordering::Relaxed) {
-            Watch::new(Query::all(POD), Pod::trim).spawn(&self.cluster, self.feed(State::see_pod));
+            let controller = self.clone();
+            let see = move |update| controller.with(|state| state.see_pod(update));
+            Watch::new(Query::all(POD), Pod::trim).spawn(&self.cluster, see);
         }
         self.plan(|planner| self.gauges.volumes_to_move.set(count(planner.count_volumes_to_move())));
         self.report_stalls();
@@ -62,24 +64,29 @@ impl Controller {
 
     async fn show_move(&self, one: &ExportMove) -> api::Result<()> {
         let (mut status, shown) = (self.plan(|planner| planner.progress(one)), one.reported.status());
-        // `Complete` tells an administrator to switch the old server off, so it must not come from a watch that is
-        // behind. Only the change to it is confirmed, so that a finished move costs no reads.
-        if status.phase == Phase::Complete && !(one.is_established() && shown["phase"] == json!(Phase::Complete)) {
+        // `Complete` tells an administrator to switch the old server off, and `drainedAt` leaves PVs behind, so neither
+        // must come from a watch that is behind. Only the change is confirmed, so that a finished move costs no reads.
+        let is_new = |field: &str, value: Value| !one.is_established || shown[field] != value;
+        if (status.phase == Phase::Complete && is_new("phase", json!(status.phase)))
+            || (!status.drained_at.is_empty() && is_new("drainedAt", json!(status.drained_at)))
+        {
             self.cluster.api.lead()?;
             self.find_copies_and_volumes().await?;
             status = self.plan(|planner| planner.progress(one));
         }
-        if one.is_established() && is_small_advance(shown, &status) {
+        if one.is_established && is_small_advance(shown, &status) {
             return Ok(());
         }
+        self.plan(|planner| planner.list_surroundings(&mut status, one));
         let refusal = self.with(|state| state.moves.routes.refused.get(&one.reported.target.key).cloned());
         let stall = status.stalled_volumes.first().map(|first| match status.stalled {
             1 => ("Stalled", format!("Cannot move the PV {first}")),
             all => ("Stalled", format!("Cannot move {all} PVs, among them {first}")),
         });
         let problem = refusal.or(stall);
-        let mut fields = json!(status);
-        // Some fields are left out when they are empty, and a merge patch removes only what it sets to null.
+        // A script that waits for `remaining` to be 0 must not take a refused move for a finished one.
+        let mut fields = if status.phase == Phase::Refused { json!({"phase": status.phase}) } else { json!(status) };
+        // Some fields are left out, and a merge patch removes only what it sets to null.
         for name in shown.as_object().into_iter().flat_map(|shown| shown.keys()) {
             fields[name] = fields[name].take();
         }

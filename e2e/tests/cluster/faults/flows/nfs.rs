@@ -155,6 +155,8 @@ fn move_others(run: &Run) {
     let moved = run.bound("a/data");
     assert_eq!(moved["spec"]["nfs"]["server"], "new.example.com");
     assert_eq!(moved["metadata"]["finalizers"][0], e2e::subdir::FINALIZER);
+    assert!(moved["metadata"]["managedFields"].to_string().contains(r#""manager":"e2e""#), "{moved}");
+    assert_eq!(moved["metadata"]["annotations"]["pvkit.dev/moving"], Value::Null);
     // Nobody else would take it off before the next run.
     run.patch(VOLUME, "subdir", &json!({"metadata": {"finalizers": ["kubernetes.io/pv-protection"]}}));
 }

@@ -116,7 +116,7 @@ spec:
             - to
             type: object
           status:
-            description: Each list shows its first 100 entries.
+            description: Each list shows its first 100 entries. A Refused move has no counts.
             nullable: true
             properties:
               conditions:
@@ -137,11 +137,29 @@ spec:
                       type: string
                   type: object
                 type: array
+              dependentCount:
+                description: How many policies, classes and PVCs name the old export, and so rely on this move.
+                format: int64
+                minimum: 0.0
+                type: integer
+              dependents:
+                description: Those. Change them before you delete the move.
+                items:
+                  type: string
+                type: array
+              drainedAt:
+                description: When this spec first had nothing remaining. otherVolumes leaves the PVs that were made since.
+                type: string
               moved:
                 description: How many PVs came to their present export by this move.
                 format: int64
                 minimum: 0.0
                 type: integer
+              otherServers:
+                description: How many PVs that this move does not concern name each NFS server, except the new one.
+                items:
+                  type: string
+                type: array
               otherUserCount:
                 description: How many pods with an inline volume, and classes of other provisioners, name the old export.
                 format: int64
@@ -222,6 +240,9 @@ spec:
         - spec
         title: NfsExportMove
         type: object
+        x-kubernetes-validations:
+        - message: spec.to cannot change, as PVs have moved there. To correct it, keep this move and add one like it, from this spec.to to the right directory. If one of the two lies inside the other, swap from and to, and create the move again once the PVs are back.
+          rule: self.spec.to == oldSelf.spec.to || !has(oldSelf.status) || !has(oldSelf.status.moved) || (oldSelf.status.moved == 0 && oldSelf.status.phase != 'Moving') || (self.spec.from.server == oldSelf.spec.to.server && self.spec.from.pathPrefix == oldSelf.spec.to.pathPrefix)
     served: true
     storage: true
     subresources:

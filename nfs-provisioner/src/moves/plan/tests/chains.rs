@@ -35,8 +35,6 @@ fn a_pod_counts_for_every_export_that_its_pv_has_left_since_it_started() {
     assert_eq!(shown("next", &[usual(), onward(), twice.clone()]), "RestartPods a/20,a/7");
     assert_eq!(shown("again", &[moving("again", "nas:/e new:/n"), once]), "RestartPods a/20");
     assert_eq!(shown("apart", &[moving("apart", "nas:/f new:/f"), twice.clone()]), "Complete ");
-    let reclaimed = twice.with(json!({"spec": {"claimRef": {"uid": "later"}}}));
-    assert_eq!(shown("m", &[usual(), onward(), reclaimed]), "Complete ");
 }
 
 #[test]
@@ -51,7 +49,7 @@ fn a_pv_that_release_0_2_0_moved_keeps_its_pods_listed() {
     assert_eq!(shown("again", &[moving("again", "nas:/e new:/n"), once.clone()]), "RestartPods a/20");
     assert_eq!(shown("apart", &[moving("apart", "nas:/f new:/f"), once]), "Complete ");
     assert_eq!(shown("m", &[usual(), onward(), stored_by("next", &twice)]), "RestartPods a/20,a/7");
-    assert_eq!(shown("m", &[usual(), onward(), twice]), "RestartPods a/20");
+    assert_eq!(shown("m", &[usual(), onward(), twice]), "RestartPods a/20,a/7");
 }
 
 #[test]

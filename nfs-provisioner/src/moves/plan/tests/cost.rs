@@ -27,13 +27,18 @@ fn only_a_change_that_concerns_a_finished_move_queues_its_status() {
         (pod(1, json!({"nfs": {"server": "new", "path": "/n"}})), false),
         (pod(1, json!({"nfs": {"server": "nas", "path": "/e"}})), true),
         (version(copy_of(&made_for("", &[])).1, 30), false),
-        (beside("/other"), false),
+        (beside("/n/x").with(json!({"spec": {"nfs": {"server": "new"}}})), false),
+        (claim("nfs-server=new;nfs-path=/n/x"), false),
+        (claim(""), true),
+        (beside("/other"), true),
         (beside("/e/x"), true),
     ] {
         let mut state = finished().state;
         state.work.clear();
         if object["kind"] == "Pod" {
             state.see_pod(listed(&object, Pod::trim));
+        } else if object["kind"] == "PersistentVolumeClaim" {
+            state.see_claim(listed(&object, crate::model::claim::Claim::trim));
         } else {
             state.see_volume(listed(&object, Volume::trim));
         }

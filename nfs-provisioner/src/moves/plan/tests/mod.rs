@@ -1,6 +1,7 @@
 mod chains;
 mod cost;
 mod others;
+mod truth;
 
 use proptest::{prelude::*, sample::select, test_runner::RngSeed};
 use serde_json::{Value, json};
@@ -65,7 +66,10 @@ fn next_step(objects: &[Value]) -> String {
     match Scene::new(objects).planner().plan_step("pv") {
         None => "nothing".into(),
         Some(Step::Save(_)) => "save".into(),
+        Some(Step::Wait(_)) => "wait".into(),
         Some(Step::Stuck(why)) => why,
+        Some(Step::Write(Write::DeleteOnlyVolume(_), _)) => "delete PersistentVolume".into(),
+        Some(Step::Write(Write::RestoreManagers(_, managers), _)) => format!("restore {managers}"),
         Some(Step::Write(Write::Delete(target), _)) => format!("delete {}", target.kind.name),
         Some(Step::Write(Write::UpdateVolume(_, change), _)) => format!("{change:?}"),
         Some(Step::Write(Write::RecreateVolume(new), _)) => {
@@ -102,12 +106,14 @@ fn of_moves_that_clash_the_one_at_work_stays() {
     for (moves, expected) in [
         (pair("x:/a y:/a", "x:/ab y:/ab"), ""),
         (pair("x:/a y:/a", "x:/a/b z:/"), "b Overlap"),
-        (pair("x:/a z:/", "y:/a z:/b"), "b Overlap"),
+        (pair("x:/a z:/", "y:/a z:/b"), ""),
+        (pair("x:/a z:/b", "y:/a z:/b"), ""),
         (pair("x:/a y:/a", "y:/ x:/"), "b Circle"),
         ([pair("x:/ y:/", "z:/ x:/"), vec![moving("c", "y:/ z:/")]].concat(), "c Circle"),
         (pair("x:/a x:/a/b", "y:/a/b y:/a"), "a Circle b Circle"),
         (pair("x:a y:/", "*:/ y:/"), "a Invalid b Invalid"),
         (pair("x:/{namespace} y:/", "x:/ y:/"), "a Invalid"),
+        (pair("x:/a/* y:/", "x:/b y:/${name}"), "a Invalid b Invalid"),
         (vec![disabled(moving("a", "x:/ y:/")), moving("b", "x:/ z:/")], "a Overlap"),
         (vec![moving("a", "x:/ y:/"), at_work(moving("b", "x:/ z:/"))], "a Overlap"),
     ] {
@@ -128,6 +134,8 @@ fn a_grant_follows_the_data_and_reaches_no_further() {
         ("nfs-server=new;nfs-path=/n/x", vec![usual(), old()], Some("vers=3")),
         ("nfs-server=new;nfs-path=/n/x", vec![disabled(usual()), old()], None),
         ("nfs-server=new;nfs-path=/", vec![usual(), old()], None),
+        ("nfs-server=new;nfs-path=/n/x", vec![moving("a", "192.0.2.7:/e new:/n"), usual(), old()], Some("vers=3")),
+        ("nfs-server=192.0.2.7", vec![moving("a", "192.0.2.7:/e new:/n"), usual(), old()], Some("vers=3")),
         ("", vec![usual(), new("/n/other")], None),
         ("", vec![usual(), policy("old", json!({"readOnly": true}), &[])], None),
         ("", vec![usual()], None),
@@ -144,7 +152,10 @@ fn a_grant_follows_the_data_and_reaches_no_further() {
         Scene::new(&[woken, moved.clone(), usual(), old()]).requiring().claim().says(expected, "");
     }
     let woken = bound_to(claim("woken-for=pv-2"), "pv");
-    Scene::new(&[woken, moved, old()]).requiring().claim().says("tell ExportChanged GrantWithdrawn", "");
+    Scene::new(&[woken, moved, old()]).requiring().claim().says(
+        "tell ExportChanged GrantWithdrawn",
+        "nfs-server to \"new\" and storage.kubesphere.io/nfs-path to \"/n\"",
+    );
 }
 
 #[test]
@@ -164,6 +175,7 @@ fn each_step_follows_from_the_pv_and_its_copy() {
         (vec![old.clone(), copy.clone(), moving("m", "nas:/e other:/")], "Touch"),
         (vec![version(old.clone(), 10), copy.clone(), usual()], "delete NfsVolumeCopy"),
         (vec![version(old.clone(), 8), copy.clone(), usual()], "nothing"),
+        (vec![deleting(10).with(json!({"metadata": {"finalizers": ["orphan"]}})), copy.clone()], "wait"),
         (vec![deleting(10), copy.clone()], "save"),
         (vec![deleting(9), copy.clone()], "RemoveFinalizers"),
         (vec![released(), copy.clone()], "nothing"),
@@ -248,8 +260,8 @@ proptest! {
         let export = Export { server: Server::parse(server).unwrap(), path: Path::parse(&path).unwrap(), read_only: false };
         let way = std::iter::successors(Some(export.clone()), |export| Some(routes.next(export)?.1));
         prop_assert!(way.take(9).count() <= moves.len() + 1);
-        let names: Vec<_> = routes.names(&export).take(9).collect();
-        prop_assert!(names.len() <= moves.len() + 1 && names.contains(&export));
+        let names: Vec<_> = routes.names(&export).take(99).collect();
+        prop_assert!(names.len() <= 1 << moves.len() && names.contains(&export));
         prop_assert!(names.iter().all(|name| routes.destination(name) == names[0]));
     }
 }

@@ -3,7 +3,7 @@
 use super::*;
 
 /// As nfs-subdir-external-provisioner makes it, bound to [`holder`].
-fn subdir() -> Value {
+pub fn subdir() -> Value {
     volume("nfs-static-provision;namespace-uid").with(json!({
         "metadata": {"labels": {"tier": "a"}, "annotations": {"pv.kubernetes.io/provisioned-by": "example.com/subdir"}},
         "spec": {"persistentVolumeReclaimPolicy": "Delete", "claimRef": {"uid": "new"}},
@@ -11,9 +11,12 @@ fn subdir() -> Value {
     }))
 }
 
-fn status(objects: &[Value]) -> Value {
+pub fn status(objects: &[Value]) -> Value {
     let scene = Scene::new(objects);
-    json!(scene.planner().progress(scene.state.moves.all.get("m").unwrap()))
+    let one = scene.state.moves.all.get("m").unwrap();
+    let mut status = scene.planner().progress(one);
+    scene.planner().list_surroundings(&mut status, one);
+    json!(status)
 }
 
 #[test]
@@ -84,7 +87,7 @@ fn the_status_names_the_tool_that_would_create_a_pv_again() {
             assert_eq!(status["trackedVolumes"], json!([format!("pv: {tool}")]));
         }
     }
-    assert_eq!(status(&[subdir(), holder(), taking_all()])["trackedVolumes"], Value::Null);
+    assert_eq!(status(&[subdir(), holder(), taking_all()])["trackedVolumes"], json!([]));
 }
 
 #[test]
@@ -95,11 +98,21 @@ fn a_move_is_not_complete_while_anything_names_the_old_export() {
     let inline = |server, path| pod(json!({"nfs": {"server": server, "path": path}}));
     let others_class =
         |server| class().with(json!({"provisioner": "nfs.csi.k8s.io", "parameters": {"server": server}}));
+    let from_ipv6 = usual().with(json!({"spec": {"from": {"server": "2001:db8::1"}}}));
     let same_server = || moving("m", "nas:/e nas:/n");
     for (objects, listed) in [
         ([taking_all(), csi(json!({"server": "NAS.", "share": "/e/x"}))], "pv: it is a CSI volume"),
         ([taking_all(), csi(json!({"Server": "nas", "share": "/0001-ceph"}))], "pv: it is a CSI volume"),
         ([taking_all(), csi(json!({"server": "new", "share": "/e"}))], ""),
+        ([taking_all(), csi(json!({"dsm": "NAS", "protocol": "nfs"}))], "pv: it is a CSI volume"),
+        ([taking_all(), csi(json!({"server": "other", "source": "//nas/e"}))], "pv: it is a CSI volume"),
+        ([taking_all(), csi(json!({"export": "nas:/e"}))], "pv: it is a CSI volume"),
+        ([taking_all(), csi(json!({"url": "nfs://nas:2049/e"}))], "pv: it is a CSI volume"),
+        ([taking_all(), csi(json!({"portals": "other, nas"}))], "pv: it is a CSI volume"),
+        ([from_ipv6, csi(json!({"at": "[2001:DB8::1]:2049"}))], "pv: it is a CSI volume"),
+        ([taking_all(), csi(json!({"dsm": "nas2", "share": "/nas", "csi.storage.k8s.io/pvc/name": "nas"}))], ""),
+        ([usual(), others_class("").with(json!({"parameters": {"server": null, "dsm": "nas"}}))], "StorageClass share"),
+        ([usual(), inline("nas", "/x/../e")], "Pod a/p: an inline volume"),
         ([same_server(), csi(json!({"server": "nas", "share": "/e/"}))], "pv: it is a CSI volume"),
         ([same_server(), csi(json!({"server": "nas", "share": "/n"}))], ""),
         ([usual(), inline("nas", "/e/x")], "Pod a/p: an inline volume"),
