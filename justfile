@@ -93,11 +93,11 @@ bench-walk:
 test-install:
     cargo test --workspace --test cluster install:: -- --ignored --nocapture
 
-# Push to a registry on loopback, and run the arm64 images (needs docker-registry and qemu-aarch64)
+# Push to a registry on loopback, and run the images' programs (needs Buildah, docker-registry and qemu-aarch64)
 test-push:
     cargo test --workspace --test cluster push:: -- --ignored --nocapture
 
-# Upgrade the images from 0.2.0 under load, in each way, and install from a private registry, on the real kubelet
+# Upgrade the images from 0.3.0 under load, in each way, and install from a private registry, on the real kubelet
 e2e-upgrade:
     e2e/node/run installing::
 

@@ -21,6 +21,15 @@ services_named() {
   fi
 }
 
+refuse_second_service() { ! among "$1" "all $all_services" || die "Name one service, or all. \"$1\" is a second one."; }
+
+# Prints a registry without a last slash. One with no host would be some stranger's account at the runtime's default.
+registry_named() {
+  [[ ${1%%/*} == *[.:]* || ${1%%/*} == localhost ]] ||
+    die "\"$1\" is no registry. Begin with its host, as in registry.example.com/pvkit or docker.io/ACCOUNT."
+  echo "${1%/}"
+}
+
 # Prints the label selector for all objects of a service.
 selector_of() { echo "app.kubernetes.io/part-of=pvkit,app.kubernetes.io/name=$1"; }
 
@@ -45,4 +54,4 @@ deploy_options="
   --pull-secret NAME      Pull the images with this Secret
   --without pull-secret   Stop doing that
   --timeout DURATION      How long to wait for each rollout (2m). 0 does not wait
-  --overwrite             Go on although that undoes changes which were made by other means"
+  --overwrite             Set back the fields that were changed by other means"

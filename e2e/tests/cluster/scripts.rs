@@ -3,10 +3,10 @@
 use std::process::Command;
 
 use e2e::{
-    KEEPER, NFS, SERVICES, WEBHOOK,
+    KEEPER, SERVICES, WEBHOOK,
     client::{name, text},
     cluster::Cluster,
-    objects::{CONFIGURATION, DEPLOYMENT, NAMESPACE, POLICY, SECRET},
+    objects::{CONFIGURATION, DEPLOYMENT, NAMESPACE, POLICY, SECRET, SERVICE, With},
     tools,
 };
 use serde_json::{Value, json};
@@ -22,11 +22,6 @@ fn install(cluster: &Cluster, arguments: &str) -> Result<String, String> {
 fn installed(cluster: &Cluster) -> String {
     let template = r#"jsonpath={range .items[*]}{.kind}/{.metadata.name} {.spec}{.webhooks}{.rules}{"\n"}{end}"#;
     cluster.kubectl(&["get", KINDS, "-A", "--selector=app.kubernetes.io/part-of=pvkit", "-o", template], "").unwrap()
-}
-
-fn images(tag: &str) -> String {
-    let image = |service| json!({"name": format!("localhost/pvkit/{service}"), "newName": format!("registry.example/{service}"), "newTag": tag});
-    format!("images: {}", json!(SERVICES.map(image)))
 }
 
 #[test]
@@ -77,50 +72,92 @@ fn a_second_run_keeps_the_components_and_the_pull_secret_until_they_are_taken_aw
 }
 
 #[test]
-fn over_an_overlay_it_keeps_the_components_and_refuses_to_undo_other_settings() {
-    if !crate::webhook::agent::is_supported() {
-        return;
-    }
+fn what_others_have_set_stays_or_is_named_as_a_conflict() {
     let cluster = Cluster::start();
-    let components = ["policy-required", "node-agent", "fail-closed", "network-policy", "host-network"];
-    cluster.install(&cluster.sandbox.overlay("all", &components, &images("v1")));
+    install(&cluster, "all v1").unwrap();
+    let apply = |change: Value| {
+        let metadata = json!({"resourceVersion": null, "managedFields": null, "annotations": null, "generation": null});
+        let mut edited = cluster.get(CONFIGURATION, WEBHOOK).with(json!({"metadata": metadata}));
+        edited["webhooks"][0] = edited["webhooks"][0].take().with(change);
+        cluster.kubectl(&["apply", "-f", "-"], &edited.to_string()).unwrap();
+    };
+    let keeper = ["deployment/pv-label-keeper", "--namespace=pv-label-keeper-system"];
+
+    // Fields that the manifests do not set.
+    apply(json!({"objectSelector": {"matchLabels": {"served": "yes"}}}));
+    cluster.kubectl(&[&["set", "env"], &keeper[..], &["PVKIT_LOG_LEVEL=debug"]].concat(), "").unwrap();
     let before = installed(&cluster);
     install(&cluster, "all v2").unwrap();
     assert_eq!(installed(&cluster), before.replace(":v1\"", ":v2\""));
 
-    // An added variable survives an apply. A value that the manifests also set would not.
-    let keeper = ["deployment/pv-label-keeper", "--namespace=pv-label-keeper-system"];
-    cluster.kubectl(&[&["set", "env"], &keeper[..], &["PVKIT_LOG_LEVEL=debug"]].concat(), "").unwrap();
-    install(&cluster, "pv-label-keeper v3").unwrap();
     cluster.kubectl(&[&["set", "resources"], &keeper[..], &["--limits=memory=1Gi"]].concat(), "").unwrap();
     let edited = installed(&cluster);
-    let refusal = install(&cluster, "all v4").unwrap_err();
-    assert!(refusal.contains("pv-label-keeper: memory: 1Gi") && refusal.contains("--overwrite"), "{refusal}");
+    let refusal = install(&cluster, "all v3").unwrap_err();
+    assert!(refusal.contains("resources.limits.memory") && refusal.contains("--overwrite"), "{refusal}");
     assert_eq!(installed(&cluster), edited, "not even the services before it were changed");
-    install(&cluster, "pv-label-keeper v4 --overwrite").unwrap();
+    install(&cluster, "pv-label-keeper v3 --overwrite").unwrap();
     assert!(!installed(&cluster).contains("1Gi") && installed(&cluster).contains("PVKIT_LOG_LEVEL"));
 
-    let patch = r#"[{"op": "add", "path": "/spec/template/spec/containers/0/args", "value": ["--policy=audit"]}]"#;
-    let patches = format!("patches: [{{target: {{kind: Deployment}}, patch: '{patch}'}}]");
-    cluster.install(&cluster.sandbox.overlay(NFS, &[], &patches));
-    let refusal = install(&cluster, "nfs-provisioner").unwrap_err();
-    assert!(refusal.contains("--policy=audit") && refusal.contains("kubectl apply -k"), "{refusal}");
+    let excluded =
+        json!({"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": ["kube-system", "vault"]});
+    apply(json!({"namespaceSelector": {"matchExpressions": [excluded]}}));
+    let refusal = install(&cluster, WEBHOOK).unwrap_err();
+    assert!(refusal.contains("namespaceSelector") && installed(&cluster).contains("vault"), "{refusal}");
 }
 
-/// That release left no record of what it applied, so each line that our manifests have dropped looks like a user's.
+#[test]
+fn it_takes_over_from_an_overlay_only_when_told_to() {
+    let cluster = Cluster::start();
+    cluster.install(&cluster.sandbox.overlay(KEEPER, &["fail-closed", "network-policy", "high-availability"], ""));
+    let before = installed(&cluster);
+    let refusal = install(&cluster, "all v2").unwrap_err();
+    assert!(refusal.contains("kubectl apply -k") && refusal.contains("--overwrite"), "{refusal}");
+    assert_eq!(installed(&cluster), before);
+
+    install(&cluster, "pv-label-keeper v2 --overwrite --with fail-closed").unwrap();
+    install(&cluster, "pv-label-keeper v3").unwrap();
+    let now = installed(&cluster);
+    assert!(now.contains(r#""failurePolicy":"Fail""#) && now.contains("pv-label-keeper:v3"), "{now}");
+    assert!(["NetworkPolicy", "PodDisruptionBudget", "topologySpread"].iter().all(|gone| !now.contains(gone)), "{now}");
+}
+
 #[test]
 #[ignore = "needs the git history: `just test-upgrade`"]
-fn it_upgrades_the_plain_install_of_the_release_without_a_refusal() {
+fn one_step_upgrades_what_the_last_release_installed_and_keeps_its_choices() {
     let cluster = Cluster::start();
-    let archive = cluster.sandbox.write("release/manifests.tar", "");
+    let archive = cluster.sandbox.write("release/files.tar", "");
     let mut git = Command::new("git");
-    git.current_dir(tools::repository()).args(["archive", "7e3c860", "manifests", "--output", &archive]);
+    git.current_dir(tools::repository()).args(["archive", "2eed72f", "--output", &archive]);
     tools::output(&mut git, "").unwrap();
     let release = cluster.sandbox.folder.join("release");
     tools::output(Command::new("tar").args(["-xf", &archive]).current_dir(&release), "").unwrap();
-    cluster.install(release.join("manifests/overlays/all").to_str().unwrap());
-    install(&cluster, "all v2").unwrap();
-    assert!(cluster.list(CONFIGURATION, "", "").iter().map(name).eq([KEEPER, WEBHOOK]));
+    for namespace in SERVICES.map(|service| format!("{service}-system")) {
+        cluster.namespace(&namespace, &json!({}));
+        cluster.create(&crate::webhook::pull_secret::login(&namespace, "registry.example"));
+    }
+    let kept = "--timeout=0 --pull-secret=login --with=node-agent-kubelet,high-availability,fail-closed";
+    let old = format!("install registry.example all v1 {kept} --with=policy-required,node-agent-k3s");
+    cluster.script(&format!("{}/scripts/{old}", release.display())).unwrap();
+    let address = || cluster.get(SERVICE, "volume-init-webhook-system/volume-init-webhook")["spec"]["clusterIP"].take();
+    let first_address = address();
+
+    assert!(install(&cluster, "all v2").unwrap_err().contains("run this again with --overwrite"));
+    install(&cluster, "all v2 --overwrite").unwrap();
+    install(&cluster, "all v3").unwrap();
+    assert_eq!(address(), first_address);
+
+    // All that differs from a new install with the same choices is the Services' addresses and the order of lists.
+    let words = |text: String| {
+        let lines = text.lines().filter(|line| !line.starts_with("Service/"));
+        let mut words: Vec<_> =
+            lines.flat_map(|line| line.split([',', '[', ']', '{', '}'])).map(String::from).collect();
+        words.sort();
+        words
+    };
+    let upgraded = words(installed(&cluster));
+    cluster.script("undeploy all").unwrap();
+    install(&cluster, &format!("all v3 {kept}")).unwrap();
+    assert_eq!(upgraded, words(installed(&cluster)));
 }
 
 #[test]
@@ -128,6 +165,8 @@ fn it_refuses_a_helm_release_another_namespace_and_mistakes_and_says_why_a_pod_d
     let cluster = Cluster::start();
     for (arguments, words) in [
         ("nfs", "There is no service \"nfs\""),
+        ("nfs-provisioner pv-label-keeper", "Name one service, or all"),
+        ("nfs-provisioner v1 pv-label-keeper", "Name one service, or all"),
         ("all v1 --with node-agnet", "Choose from: "),
         ("nfs-provisioner v1 --with node-agent", "is not for nfs-provisioner"),
         ("all v1 --with cert-manager", "use certificate-from-cert-manager"),
@@ -138,6 +177,16 @@ fn it_refuses_a_helm_release_another_namespace_and_mistakes_and_says_why_a_pod_d
     ] {
         let refusal = install(&cluster, arguments).unwrap_err();
         assert!(refusal.contains(words), "{arguments}: {refusal}");
+    }
+    for (command, words) in [
+        ("install nfs-provisioner", "is no registry"),
+        ("install team/pvkit all", "is no registry"),
+        ("push nfs-provisioner", "is no registry"),
+        ("deploy nfs-provisioner pv-label-keeper", "Name one service, or all"),
+        ("deploy all registry.example/one", "Each service has its own image"),
+    ] {
+        let refusal = cluster.script(command).unwrap_err();
+        assert!(refusal.contains(words), "{command}: {refusal}");
     }
     assert_eq!(installed(&cluster), "");
 
@@ -152,7 +201,10 @@ fn it_refuses_a_helm_release_another_namespace_and_mistakes_and_says_why_a_pod_d
 
     cluster.install(&cluster.sandbox.overlay(WEBHOOK, &[], "namespace: storage"));
     let refusal = install(&cluster, WEBHOOK).unwrap_err();
-    assert!(refusal.contains("in the namespace storage") && refusal.contains("kubectl apply -k"), "{refusal}");
+    assert!(
+        refusal.contains("outside volume-init-webhook-system") && refusal.contains("kubectl apply -k"),
+        "{refusal}"
+    );
     assert_eq!(cluster.get(NAMESPACE, "volume-init-webhook-system"), Value::Null);
 
     let failure = cluster.script(&format!("install registry.example {KEEPER} --timeout 5s")).unwrap_err();
