@@ -23,5 +23,6 @@ mod outages;
 mod push;
 mod release;
 mod scripts;
+mod uninstalling;
 mod walk_speed;
 mod webhook;

@@ -83,7 +83,8 @@ name, labels and selectors.
     {{- end }}
   {{- end }}
 {{- end }}
-{{- if has $object.kind (list "CustomResourceDefinition" "StorageClass") }}
+{{- /* Helm would remove the provisioner's rights before its pod has ended, and perhaps before it has put back a PV that it is moving. */}}
+{{- if or (has $object.kind (list "CustomResourceDefinition" "StorageClass")) (eq $.file "files/base/nfs-provisioner/rbac.yaml") }}
   {{- $_ := merge $metadata (dict "annotations" (dict "helm.sh/resource-policy" "keep")) }}
 {{- end }}
 {{- if eq $object.kind "MutatingWebhookConfiguration" }}
