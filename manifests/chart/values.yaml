@@ -48,13 +48,15 @@ volume-init-webhook:
     enabled: false
     # fallback or always.
     use: fallback
-    # Any of k3s, kind, talos and kubelet (for NFS, CSI and local PVs). They take the place of /opt/local-path-provisioner,
-    # unless local-path is listed too. openshift adds the SCC, for `helm template`: an install finds that out itself.
+    # Any of kind, talos, gke and kubelet (for NFS, CSI and local PVs). Each adds directories. talos and gke also remove
+    # /opt/local-path-provisioner. openshift adds the SCC, for `helm template`: an install finds that out itself.
     presets: []
     # The node's directories that it reaches, by any name.
     folders:
       local-path: /opt/local-path-provisioner
       k3s: /var/lib/rancher/k3s/storage
+    # None or HostToContainer, by a directory's name. The default is HostToContainer, except for those of local-path.
+    mountPropagation: {}
     resources:
       requests: {cpu: 10m, memory: 16Mi}
       limits: {memory: 128Mi}

@@ -85,8 +85,11 @@ fn template(service: &str, settings: &str) -> Result<Vec<Value>, String> {
 /// Without what only Helm or only kustomize needs, and with named entries in one order.
 fn comparable(objects: Vec<Value>) -> BTreeMap<String, Value> {
     let tidy = |object: Value| {
-        let annotations = json!({"helm.sh/resource-policy": null, "pvkit.dev/label-admission": null});
+        let annotations = json!({"helm.sh/resource-policy": null, "pvkit.dev/fixer-pull-secret": null});
         let mut object = object.with(json!({"metadata": {"annotations": annotations}}));
+        if object["metadata"]["annotations"] == json!({}) {
+            object = object.with(json!({"metadata": {"annotations": null}}));
+        }
         if object["spec"]["replicas"] == 1 {
             object = object.with(json!({"spec": {"replicas": null}}));
         }
@@ -123,11 +126,10 @@ fn each_value_renders_what_its_component_does() {
             ),
             (WEBHOOK, "certificate-from-cert-manager host-network".into(), ",certManager=true,hostNetwork=true".into()),
             (KEEPER, format!("{common} fail-closed"), format!(",{values},failClosed=true")),
-            preset("k3s"),
             preset("kind"),
             preset("talos"),
             preset("kubelet"),
-            preset("local-path"),
+            preset("gke"),
             preset("openshift"),
             (KEEPER, "label-admission-cert-manager".into(), ",certManager=true".into()),
             (KEEPER, "no-label-admission".into(), ",labelAdmission=false".into()),
@@ -152,12 +154,34 @@ fn each_value_renders_what_its_component_does() {
 }
 
 #[test]
+fn the_order_of_components_makes_no_difference() {
+    if !crate::webhook::agent::is_supported() {
+        return;
+    }
+    let sandbox = Sandbox::default();
+    let folders = fs::read_dir(tools::repository().join("manifests/components")).unwrap();
+    let mut all: Vec<_> = folders.map(|folder| folder.unwrap().file_name().into_string().unwrap()).collect();
+    // These are alternatives to others.
+    all.retain(|name| !["cert-manager", "label-admission-cert-manager", "no-label-admission"].contains(&name.as_str()));
+    let mut all: Vec<_> = all.iter().map(String::as_str).collect();
+    let build = |components: &[&str]| {
+        comparable(tools::kustomize(&sandbox.overlay("all", components, crate::webhook::pull_secret::GENERATOR)))
+    };
+    // Each pair of components comes once in either order.
+    let forwards = build(&all);
+    all.reverse();
+    for (object, backwards) in build(&all) {
+        assert_eq!(forwards[&object].to_string(), backwards.to_string(), "{object}");
+    }
+}
+
+#[test]
 fn the_usual_values_reach_the_pod_and_a_mistake_is_refused() {
     let digest = format!("sha256:{}", "a".repeat(64));
     let settings = format!(
         "enabled=true,image.repository=r/w,image.digest={digest},resources.limits.cpu=1,tolerations[0].key=t,nodeSelector.n=s,\
          affinity.podAffinity.a=b,priorityClassName=p,extraLabels.l=v,extraArgs[0]=--log-level=debug,nodeAgent.enabled=true,\
-         nodeAgent.folders.mine=/mnt/mine,nodeAgent.folders.k3s=null"
+         nodeAgent.folders.mine=/mnt/mine,nodeAgent.folders.k3s=null,nodeAgent.mountPropagation.mine=None"
     );
     let rendered = json!(template(WEBHOOK, &settings).unwrap()).to_string();
     assert_eq!(rendered.matches(&format!("r/w:{VERSION}@{digest}")).count(), 3, "the webhook, the fixer and the agent");
@@ -169,7 +193,7 @@ fn the_usual_values_reach_the_pod_and_a_mistake_is_refused() {
         r#"Name":"p""#,
         r#""l":"v""#,
         "=debug",
-        "/host/mnt/mine",
+        r#""/host/mnt/mine","mountPropagation":"None""#,
     ] {
         assert!(rendered.contains(part) && !rendered.contains("k3s"), "{part}");
     }

@@ -64,7 +64,7 @@ pub fn install_webhook() {
     ONCE.call_once(|| {
         // The tests that run alone do so in an earlier process, on the same node.
         if cluster().get(INITIALIZER, "local-path-ownership").is_null() {
-            let components = ["high-availability", "node-agent", "node-agent-kubelet", "node-agent-local-path"];
+            let components = ["high-availability", "node-agent", "node-agent-kubelet"];
             cluster().install(&Sandbox::default().overlay(WEBHOOK, &components, PATCHES));
             cluster().use_local_path();
             cluster().namespace("strict", &json!({"pod-security.kubernetes.io/enforce": "restricted"}));
@@ -75,7 +75,7 @@ pub fn install_webhook() {
     });
 }
 
-fn agents_are_ready() {
+pub fn agents_are_ready() {
     cluster()
         .kubectl(&["rollout", "status", "daemonset/volume-init-agent", "-n", NAMESPACE, "--timeout=3m"], "")
         .unwrap();
@@ -107,13 +107,13 @@ pub fn run(pod: Value, script: &str) -> (Value, String) {
     finish(&start(pod, script))
 }
 
-fn start(mut pod: Value, script: &str) -> Value {
+pub fn start(mut pod: Value, script: &str) -> Value {
     pod["spec"]["containers"][0]["command"] =
         json!(["/bin/busybox", "sh", "-c", format!("({script}) >/dev/termination-log 2>&1")]);
     cluster().create(&json!({"spec": {"restartPolicy": "Never"}}).with(pod))
 }
 
-fn finish(pod: &Value) -> (Value, String) {
+pub fn finish(pod: &Value) -> (Value, String) {
     let key = key(pod);
     let done = within(SLOW, &format!("{key} to end"), || {
         let pod = cluster().get(POD, &key);

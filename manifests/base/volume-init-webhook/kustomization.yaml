@@ -7,6 +7,7 @@ resources:
 - certificate-rbac.yaml
 - rbac.yaml
 - deployment.yaml
+- daemon-set.yaml
 - ../optional
 configurations:
 - fixer-image.yaml
@@ -19,3 +20,9 @@ labels:
 patches:
 - target: {name: optional}
   patch: '[{"op": "replace", "path": "/metadata/name", "value": "volume-init-webhook"}]'
+# The agent's pods keep a name of their own, which `labels` has overwritten.
+replacements:
+- source: {kind: DaemonSet, fieldPath: metadata.name}
+  targets:
+  - select: {kind: DaemonSet}
+    fieldPaths: ['spec.selector.matchLabels.[app.kubernetes.io/name]', 'spec.template.metadata.labels.[app.kubernetes.io/name]']

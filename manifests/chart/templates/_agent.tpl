@@ -1,15 +1,14 @@
 {{/* The directories that the node agent mounts, by name, as JSON. Each preset is the component node-agent-PRESET. */}}
 {{- define "pvkit.agentDirectories" -}}
 {{- $presets := dict
-  "k3s" (dict "k3s" "/var/lib/rancher/k3s/storage")
   "kind" (dict "var-local-path" "/var/local-path-provisioner")
   "talos" (dict "user-volumes" "/var/mnt" "var-local-path" "/var/local-path-provisioner")
   "kubelet" (dict "kubelet" "/var/lib/kubelet/pods")
-  "local-path" (dict "local-path" "/opt/local-path-provisioner")
+  "gke" (dict "kubelet" "/var/lib/kubelet/pods")
 }}
 {{- $directories := .folders | default dict | deepCopy }}
 {{- $chosen := without (.presets | default list) "openshift" }}
-{{- if and $chosen (eq (get $directories "local-path") "/opt/local-path-provisioner") }}
+{{- if and (or (has "gke" $chosen) (has "talos" $chosen)) (eq (get $directories "local-path") "/opt/local-path-provisioner") }}
   {{- $_ := unset $directories "local-path" }}
 {{- end }}
 {{- range $preset := $chosen }}
@@ -25,6 +24,7 @@
 {{- define "pvkit.agent" -}}
 {{- $agent := .values.nodeAgent -}}
 {{- $directories := include "pvkit.agentDirectories" $agent | fromJson -}}
+{{- $withoutMounts := list "/opt/local-path-provisioner" "/var/lib/rancher/k3s/storage" "/var/local-path-provisioner" -}}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -68,7 +68,11 @@ spec:
           capabilities: {drop: [ALL], add: [CHOWN, DAC_OVERRIDE, FOWNER, FSETID]}
         volumeMounts:
         {{- range $name, $path := $directories }}
-        - {name: {{ quote $name }}, mountPath: {{ printf "/host%s" $path | quote }}, mountPropagation: HostToContainer}
+        - name: {{ quote $name }}
+          mountPath: {{ printf "/host%s" $path | quote }}
+          {{- with get ($agent.mountPropagation | default dict) $name | default (ternary "" "HostToContainer" (has $path $withoutMounts)) }}
+          mountPropagation: {{ . }}
+          {{- end }}
         {{- end }}
       volumes:
       {{- range $name, $path := $directories }}

@@ -11,10 +11,7 @@ patches:
   patch: |
     apiVersion: apps/v1
     kind: Deployment
-    metadata:
-      name: pv-label-keeper
-      # This tells `just install` that the webhook was switched off, and is not merely missing.
-      annotations: {pvkit.dev/label-admission: "false"}
+    metadata: {name: pv-label-keeper}
     spec:
       template:
         spec:

@@ -1,5 +1,4 @@
 # The node agent reaches the local-path volumes of kind.
-# List it after node-agent. It takes the place of /opt/local-path-provisioner.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 patches:
@@ -14,9 +13,7 @@ patches:
           containers:
           - name: volume-init-agent
             volumeMounts:
-            - {mountPath: /host/opt/local-path-provisioner, $patch: delete}
-            - {name: var-local-path, mountPath: /host/var/local-path-provisioner, mountPropagation: HostToContainer}
+            - {name: var-local-path, mountPath: /host/var/local-path-provisioner}
           volumes:
-          - {name: local-path, $patch: delete}
           - name: var-local-path
             hostPath: {path: /var/local-path-provisioner, type: DirectoryOrCreate}

@@ -1,5 +1,5 @@
 # The node agent reaches the user volumes of Talos, and the place of local-path volumes before there were any.
-# List it after node-agent. It takes the place of /opt/local-path-provisioner, which is read-only there.
+# It removes /opt/local-path-provisioner, which is read-only there.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 patches:
@@ -16,7 +16,7 @@ patches:
             volumeMounts:
             - {mountPath: /host/opt/local-path-provisioner, $patch: delete}
             - {name: user-volumes, mountPath: /host/var/mnt, mountPropagation: HostToContainer}
-            - {name: var-local-path, mountPath: /host/var/local-path-provisioner, mountPropagation: HostToContainer}
+            - {name: var-local-path, mountPath: /host/var/local-path-provisioner}
           volumes:
           - {name: local-path, $patch: delete}
           - name: user-volumes

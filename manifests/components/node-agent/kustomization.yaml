@@ -5,8 +5,9 @@ kind: Component
 resources:
 - rbac.yaml
 - quota.yaml
-- daemon-set.yaml
 patches:
+- target: {kind: DaemonSet, name: volume-init-agent}
+  patch: '[{"op": "remove", "path": "/metadata/annotations/config.kubernetes.io~1local-config"}]'
 - target: {kind: Namespace, name: volume-init-webhook-system}
   patch: |
     apiVersion: v1

@@ -97,29 +97,33 @@ fn as_root_the_agent_lists_from_the_watch_cache_and_still_notices_a_restore_of_e
 }
 
 #[test]
-fn each_preset_mounts_its_own_directories_and_no_read_only_one() {
+fn a_preset_only_adds_unless_its_platform_has_no_opt_and_only_a_directory_with_mounts_asks_for_propagation() {
     let sandbox = Sandbox::default();
-    let (k3s, opt) = ("/var/lib/rancher/k3s/storage", "/opt/local-path-provisioner");
-    for (presets, expected) in [
-        ("", &[opt, k3s][..]),
-        ("k3s", &[k3s]),
-        ("kind", &[k3s, "/var/local-path-provisioner"]),
-        ("talos", &[k3s, "/var/local-path-provisioner", "/var/mnt"]),
-        ("k3s kubelet", &["/var/lib/kubelet/pods", k3s]),
-        ("kubelet local-path", &[opt, "/var/lib/kubelet/pods", k3s]),
+    let (k3s, opt, kind) =
+        ("/var/lib/rancher/k3s/storage", "/opt/local-path-provisioner", "/var/local-path-provisioner");
+    let (kubelet, talos) = ("/var/lib/kubelet/pods", "/var/mnt");
+    for (presets, plain, with_mounts) in [
+        ("", &[opt, k3s][..], &[][..]),
+        ("kind", &[opt, k3s, kind], &[]),
+        ("kubelet", &[opt, k3s], &[kubelet]),
+        ("gke", &[k3s], &[kubelet]),
+        ("talos kubelet", &[k3s, kind], &[kubelet, talos]),
     ] {
         let presets: Vec<_> = presets.split_whitespace().map(|preset| format!("node-agent-{preset}")).collect();
-        let components: Vec<_> = ["node-agent"].into_iter().chain(presets.iter().map(String::as_str)).collect();
+        let components: Vec<_> = presets.iter().map(String::as_str).chain(["node-agent"]).collect();
         let objects = tools::kustomize(&sandbox.overlay(WEBHOOK, &components, ""));
         let spec = &objects.iter().find(|object| object["kind"] == "DaemonSet").unwrap()["spec"]["template"]["spec"];
-        let sorted = |list: &Value, pointer: &str| {
-            let values = list.as_array().unwrap().iter().map(|entry| text(entry.pointer(pointer).unwrap()));
-            let mut paths: Vec<_> = values.map(|path| path.trim_start_matches("/host").to_owned()).collect();
-            paths.sort();
-            paths
-        };
-        assert_eq!(sorted(&spec["volumes"], "/hostPath/path"), expected);
-        assert_eq!(sorted(&spec["containers"][0]["volumeMounts"], "/mountPath"), expected);
+        let (volumes, mounts) = (spec["volumes"].as_array().unwrap(), &spec["containers"][0]["volumeMounts"]);
+        let mut found = [Vec::new(), Vec::new()];
+        for mount in mounts.as_array().unwrap() {
+            let path =
+                text(&volumes.iter().find(|volume| volume["name"] == mount["name"]).unwrap()["hostPath"]["path"]);
+            assert_eq!(mount["mountPath"], format!("/host{path}"));
+            found[usize::from(mount["mountPropagation"] == "HostToContainer")].push(path);
+        }
+        found.iter_mut().for_each(|paths| paths.sort_unstable());
+        assert_eq!(found, [plain, with_mounts], "{presets:?}");
+        assert_eq!(volumes.len(), plain.len() + with_mounts.len());
     }
 }
 

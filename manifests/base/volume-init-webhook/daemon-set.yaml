@@ -1,9 +1,11 @@
+# kustomize leaves this out of its output until the component node-agent removes its local-config annotation. It is here
+# so that other components can patch it, wherever they are listed.
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
   name: volume-init-agent
   namespace: volume-init-webhook-system
-  labels: {app.kubernetes.io/name: volume-init-webhook, app.kubernetes.io/part-of: pvkit}
+  annotations: {config.kubernetes.io/local-config: "true"}
 spec:
   selector:
     matchLabels: {app.kubernetes.io/name: volume-init-agent, app.kubernetes.io/part-of: pvkit}
@@ -52,10 +54,11 @@ spec:
           allowPrivilegeEscalation: false
           readOnlyRootFilesystem: true
           capabilities: {drop: [ALL], add: [CHOWN, DAC_OVERRIDE, FOWNER, FSETID]}
-        # These are all that it can reach. The node's directory /X goes to /host/X.
+        # These are all that it can reach. The node's directory /X goes to /host/X. These two hold no mounts, and
+        # with mountPropagation the pod would not start on a node whose mounts are private, as on Docker Desktop.
         volumeMounts:
-        - {name: local-path, mountPath: /host/opt/local-path-provisioner, mountPropagation: HostToContainer}
-        - {name: k3s, mountPath: /host/var/lib/rancher/k3s/storage, mountPropagation: HostToContainer}
+        - {name: local-path, mountPath: /host/opt/local-path-provisioner}
+        - {name: k3s, mountPath: /host/var/lib/rancher/k3s/storage}
       volumes:
       - name: local-path
         hostPath: {path: /opt/local-path-provisioner, type: DirectoryOrCreate}

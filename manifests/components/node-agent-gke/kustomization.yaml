@@ -1,7 +1,8 @@
-# The node agent reaches the local-path volumes of k3s and k3d.
-# List it after node-agent. It takes the place of /opt/local-path-provisioner.
+# The node agent reaches GKE's volumes, which kubelet mounts. It removes /opt/local-path-provisioner, which is read-only there.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
+components:
+- ../node-agent-kubelet
 patches:
 - target: {kind: DaemonSet, name: volume-init-agent}
   patch: |
@@ -15,8 +16,5 @@ patches:
           - name: volume-init-agent
             volumeMounts:
             - {mountPath: /host/opt/local-path-provisioner, $patch: delete}
-            - {name: k3s, mountPath: /host/var/lib/rancher/k3s/storage, mountPropagation: HostToContainer}
           volumes:
           - {name: local-path, $patch: delete}
-          - name: k3s
-            hostPath: {path: /var/lib/rancher/k3s/storage, type: DirectoryOrCreate}
