@@ -10,7 +10,7 @@ mod lookup;
 mod node;
 mod pending;
 pub mod policy;
-pub mod reach;
+mod reach;
 mod status;
 mod task;
 #[cfg(test)]
@@ -42,7 +42,7 @@ use common::{
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
-pub use self::node::HOST_ROOT;
+pub use self::reach::{HOST_ROOT, KUBELET_ROOT, MOUNT_IT, kubelet_remedy};
 use self::{limits::Limits, node::Node, pending::Pending, task::Task};
 use crate::model::binding::BoundVolume;
 

@@ -13,15 +13,13 @@ use common::{
 
 use super::{
     limits::{Limits, PerKey},
-    reach::KUBELET_ROOT,
+    reach::{HOST_ROOT, KUBELET_ROOT},
     worker::Finished,
 };
 use crate::model::{
     binding::{BoundVolume, Source},
     names::NAME,
 };
-
-pub const HOST_ROOT: &str = "/host";
 
 #[derive(Args, Clone)]
 pub struct Settings {

@@ -17,6 +17,7 @@ use rustix::{
 
 use crate::model::binding::BoundVolume;
 
+pub const HOST_ROOT: &str = "/host";
 pub const KUBELET_ROOT: &str = "/var/lib/kubelet";
 pub const MOUNT_IT: &str = "mount that directory in the DaemonSet volume-init-agent, as docs/node-agent.md shows";
 /// The types of file system that need no server.

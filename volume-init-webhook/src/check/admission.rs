@@ -15,7 +15,7 @@ use super::survey::{Survey, Trial};
 
 const NAMESPACES_AT_ONCE: usize = 8;
 const REMEDY: &str = "Let that policy allow the init container, or take the namespace out of the Initializer. If it \
-                      forbids root, add the component node-agent and give the webhook --node-agent=always.";
+                      forbids root, use the node agent, and give the webhook --node-agent=always.";
 
 enum Answer {
     Admitted,

@@ -16,39 +16,32 @@ use serde_json::Value;
 
 use super::survey::Survey;
 use crate::{
-    agent::{
-        HOST_ROOT, NAME as AGENT, policy,
-        reach::{KUBELET_ROOT, MOUNT_IT, kubelet_remedy},
-    },
+    agent::{HOST_ROOT, KUBELET_ROOT, MOUNT_IT, NAME as AGENT, kubelet_remedy, policy},
     model::binding::BoundVolume,
     plan::AgentUse,
 };
+
+const INSTALL_IT: &str = "Add the component node-agent, or set the chart's volume-init-webhook.nodeAgent.enabled=true";
 
 /// Adds no line about an agent that is neither installed nor needed: there is nothing that could be seen to work.
 pub async fn check(install: &Install, survey: Result<&Survey, Error>, report: &mut Report) {
     let daemon_sets = install.parts(DAEMON_SET).await;
     let daemon_set = daemon_sets.as_ref().map(|all| all.first()).map_err(Error::clone);
-    let present = async { presence(install, survey.clone()?, daemon_set.clone()?.is_some()).await }.await;
-    let daemon_set = daemon_set.transpose();
-    if daemon_set.is_some() || !present.as_ref().is_ok_and(Vec::is_empty) {
+    let present = async { presence(install, survey.clone()?, daemon_set.clone()?).await }.await;
+    if !matches!(daemon_set, Ok(None)) || !present.as_ref().is_ok_and(Vec::is_empty) {
         report.add("every pod that needs a node agent has one", present);
     }
-    let Some(daemon_set) = daemon_set else { return };
+    let Some(daemon_set) = daemon_set.transpose() else { return };
     let reachable = async { reach(install, survey?, daemon_set.clone()?).await };
     report.add("the node agent reaches the PVs of those pods", reachable.await);
     report.add("an admission policy confines the node agent", async { confinement(install, daemon_set?).await }.await);
 }
 
-async fn presence(install: &Install, Survey { options, found, .. }: &Survey, is_installed: bool) -> Findings {
+async fn presence(install: &Install, Survey { options, found, .. }: &Survey, daemon_set: Option<&Value>) -> Findings {
     let mut problems = Vec::new();
-    if !is_installed || options.agent.node_agent == AgentUse::Off {
-        let switch_on = if is_installed {
-            "Give the webhook --node-agent=fallback"
-        } else {
-            "Add the component node-agent, or set the chart's volume-init-webhook.nodeAgent.enabled=true"
-        };
-        let remedy =
-            format!("{switch_on}. If those volumes need no change, take their namespace out of the Initializer.");
+    if daemon_set.is_none() || options.agent.node_agent == AgentUse::Off {
+        let switch_on = daemon_set.map_or(INSTALL_IT, |_| "Give the webhook --node-agent=fallback");
+        let remedy = format!("{switch_on}. If those volumes need no change, take their namespace out of the rule.");
         let problem = |workload| Problem::new(format!("{workload} needs the node agent, which is not in use"), &remedy);
         problems.extend(found.need_an_agent.values().map(problem));
     }
@@ -61,10 +54,12 @@ async fn presence(install: &Install, Survey { options, found, .. }: &Survey, is_
          exist, select the node and tolerate its taints.",
         install.namespace
     );
-    for (node, pod) in found.waiters.iter().filter(|(node, _)| !served.contains(*node)) {
-        problems
-            .push(Problem::new(format!("the node {node} has no ready agent, and the pod {pod} needs one"), &remedy));
+    if served.is_empty() && daemon_set.is_some_and(|found| found["status"]["desiredNumberScheduled"] != 0) {
+        problems.push(Problem::new("no agent is ready", &remedy));
     }
+    let problem = |(node, pod)| format!("the node {node} has no ready agent, and the pod {pod} needs one");
+    let unserved = found.waiters.iter().filter(|(node, _)| !served.contains(*node));
+    problems.extend(unserved.map(|waiter| Problem::new(problem(waiter), &remedy)));
     Ok(problems)
 }
 

@@ -40,8 +40,11 @@ pub fn run(arguments: &Arguments) -> ExitCode {
         let survey = Survey::take(install).await;
         let survey = || survey.as_ref().map_err(Error::clone);
         report.add("the API server reaches and trusts the webhook", webhook(install, survey().ok()).await);
-        let admitted = async { admission::check(&install.api, survey()?).await };
-        report.add("pods with our init container are admitted", admitted.await);
+        // Where no rule applies to any PVC, there is no pod to try.
+        if !survey().is_ok_and(|survey| survey.found.trials.is_empty()) {
+            let admitted = async { admission::check(&install.api, survey()?).await };
+            report.add("pods with our init container are admitted", admitted.await);
+        }
         report.add("every namespace that needs the pull secret has it", survey().and_then(pull_secrets));
         agent::check(install, survey(), report).await;
         let remedy = "Once the webhook is being called, delete the pod so that it is created again.";

@@ -2,11 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use base64::{
-    Engine,
-    alphabet::STANDARD,
-    engine::{GeneralPurpose, general_purpose},
-};
+use base64::{Engine, alphabet::STANDARD, engine::general_purpose};
 use common::cluster::{kind::Kind, object::Object};
 use k8s_openapi::ByteString;
 use serde::Deserialize;
@@ -18,15 +14,7 @@ const DOCKER_HUB: &str = "docker.io";
 #[derive(Deserialize)]
 struct Secret {
     r#type: String,
-    data: Data,
-}
-
-#[derive(Deserialize)]
-struct Data {
-    #[serde(rename = ".dockerconfigjson")]
-    config: Option<ByteString>,
-    #[serde(rename = ".dockercfg")]
-    legacy_config: Option<ByteString>,
+    data: BTreeMap<String, ByteString>,
 }
 
 /// A JSON object. kubelet ignores the case of its fields' names.
@@ -42,8 +30,10 @@ pub fn has_login(secret: &Object, image: &str) -> bool {
 fn registries(secret: &Object) -> Option<Vec<String>> {
     let Secret { r#type, data } = secret.fields().ok()?;
     let entries: BTreeMap<String, Option<Fields>> = match r#type.as_str() {
-        "kubernetes.io/dockerconfigjson" => field(&serde_json::from_slice(&data.config.as_ref()?.0).ok()?, "auths")?,
-        "kubernetes.io/dockercfg" => serde_json::from_slice(&data.legacy_config.as_ref()?.0).ok()?,
+        "kubernetes.io/dockerconfigjson" => {
+            field(&serde_json::from_slice(&data.get(".dockerconfigjson")?.0).ok()?, "auths")?
+        }
+        "kubernetes.io/dockercfg" => serde_json::from_slice(&data.get(".dockercfg")?.0).ok()?,
         _ => return None,
     };
     let mut registries = Vec::new();
@@ -65,8 +55,8 @@ fn has_password(entry: &Fields) -> Option<bool> {
     }
     let auth = auth.replace(['\r', '\n'], "");
     let padding = if auth.ends_with('=') { general_purpose::PAD } else { general_purpose::NO_PAD };
-    let login = GeneralPurpose::new(&STANDARD, padding.with_decode_allow_trailing_bits(true)).decode(auth).ok()?;
-    login.contains(&b':').then_some(true)
+    let base64 = general_purpose::GeneralPurpose::new(&STANDARD, padding.with_decode_allow_trailing_bits(true));
+    base64.decode(auth).ok()?.contains(&b':').then_some(true)
 }
 
 /// `None` if the field has another type. One that is missing or null is empty.

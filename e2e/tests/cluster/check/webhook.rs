@@ -116,7 +116,7 @@ fn a_stopped_webhook_a_missed_pod_a_failed_container_and_a_missing_pull_secret_a
     cluster.delete(POD, "default/app");
 
     cluster.create(&crate::webhook::pull_secret::login("volume-init-webhook-system", "localhost"));
-    install(&cluster, "--pull-secret login");
+    install(&cluster, "--pull-secret login --overwrite");
     cluster.make_ready(WEBHOOK);
     cluster.check_finds(
         WEBHOOK,
@@ -141,7 +141,7 @@ fn a_missing_agent_a_node_without_one_and_pvs_out_of_its_reach_are_found() {
     }
     let (cluster, _webhook) = working(&["--node-agent=fallback"]);
     let (_, printed) = cluster.run_check(WEBHOOK, &[]);
-    assert!(!printed.contains("agent"), "none is installed or needed: {printed}");
+    assert!(!printed.contains("agent") && printed.contains("are admitted"), "no agent is needed: {printed}");
     cluster.namespace("strict", &json!({"pod-security.kubernetes.io/enforce": "restricted"}));
     let bind = |name: &str, source: Value| {
         let owner = json!({"claimRef": {"namespace": "strict", "name": name}});
@@ -153,7 +153,7 @@ fn a_missing_agent_a_node_without_one_and_pvs_out_of_its_reach_are_found() {
     cluster.create(&workload("Deployment", &confined("strict/web", "local")).with(json!({"spec": {"replicas": 0}})));
     cluster.check_finds(WEBHOOK, &[("needs a node agent", "Deployment strict/web needs the node agent")]);
 
-    install(&cluster, "--with node-agent");
+    install(&cluster, "--with node-agent --overwrite");
     cluster.make_ready(WEBHOOK);
     cluster
         .check_finds(WEBHOOK, &[("reaches the PVs", "the PV local of the PVC strict/local is at \"/var/local-path")]);
@@ -172,10 +172,17 @@ fn a_missing_agent_a_node_without_one_and_pvs_out_of_its_reach_are_found() {
         &[no_agent, ("reaches the PVs", "the PV shared of the PVC strict/shared is mounted by kubelet")],
     );
     install(&cluster, "--with node-agent-kubelet");
+    let kubectl = |words: &str| {
+        let line = format!("-n volume-init-webhook-system {words}");
+        cluster.kubectl(&line.split(' ').collect::<Vec<_>>(), "").unwrap();
+    };
+    kubectl("set env daemonset/volume-init-agent PVKIT_KUBELET_ROOT=/var/lib/k0s/kubelet");
+    cluster.check_finds(WEBHOOK, &[no_agent, ("reaches the PVs", "mount the directory pods in that")]);
+    kubectl("patch daemonset/volume-init-agent --patch-file=manifests/examples/agent-k0s.yaml");
     cluster.label(NODE, "edge", &json!({"kubernetes.io/os": "linux"}));
     let query = "labelSelector=app.kubernetes.io/name=volume-init-agent&fieldSelector=spec.nodeName=edge";
     let agent = until("an agent", || cluster.list(POD, "", query), |found| !found.is_empty()).remove(0);
-    cluster.check_finds(WEBHOOK, &[no_agent]);
+    cluster.check_finds(WEBHOOK, &[no_agent, ("needs a node agent", "no agent is ready")]);
     set_status(&cluster, &agent, &json!({"conditions": [{"type": "Ready", "status": "True"}]}));
     cluster.check_finds(WEBHOOK, &[]);
 
@@ -186,8 +193,12 @@ fn a_missing_agent_a_node_without_one_and_pvs_out_of_its_reach_are_found() {
     install(&cluster, "");
     cluster.check_finds(WEBHOOK, &[]);
 
-    let rename = "-n volume-init-webhook-system set env daemonset/volume-init-agent PVKIT_ADMISSION_POLICY=other";
-    cluster.kubectl(&rename.split(' ').collect::<Vec<_>>(), "").unwrap();
+    kubectl("set env daemonset/volume-init-agent PVKIT_ADMISSION_POLICY=other");
     let found = cluster.check(WEBHOOK, &[]);
     assert!(found["an admission policy confines the node agent"].contains("other is missing"), "{found:?}");
+
+    cluster.delete(INITIALIZER, "local-path-ownership");
+    cluster.delete(POD, "strict/app");
+    let (_, printed) = cluster.run_check(WEBHOOK, &[]);
+    assert!(!printed.contains("are admitted"), "no pod was tried: {printed}");
 }
