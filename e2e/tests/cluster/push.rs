@@ -1,10 +1,11 @@
-//! `scripts/push` against a real registry on loopback, which asks for a password.
+//! `scripts/push` against a real registry on loopback, which asks for a password, and what is in the images.
 
-use std::{path::Path, process::Command};
+use std::{fs, path::Path, process::Command};
 
 use base64::prelude::*;
 use e2e::{
-    SERVICES,
+    SERVICES, WEBHOOK,
+    cluster::Cluster,
     process::{Process, Sandbox},
     tools, until,
 };
@@ -57,4 +58,37 @@ fn one_tag_holds_both_architectures_and_each_image_runs() {
     sandbox.write("config.json", "{}");
     let refusal = buildah(&format!("pull --tls-verify=false {address}/team/nfs-provisioner:other")).unwrap_err();
     assert!(refusal.contains("authentication required"), "{refusal}");
+}
+
+#[test]
+#[ignore = "needs Buildah: `just test-push`"]
+fn the_manuals_commands_take_the_program_out_of_its_image() {
+    let cluster = Cluster::with(WEBHOOK, &[]);
+    cluster.make_ready(WEBHOOK);
+    cluster.use_local_path();
+    let _webhook = cluster.run(WEBHOOK, &[]);
+    cluster.check_finds(WEBHOOK, &[]);
+
+    let page = fs::read_to_string(tools::repository().join("docs/install.md")).unwrap();
+    let block = page.split("```").find(|block| block.contains("buildah build --output")).unwrap();
+    let image = block.split("FROM ").nth(1).unwrap().split('"').next().unwrap();
+    let folder = cluster.sandbox.folder.display();
+    let store = format!("[storage]\ndriver = 'vfs'\ngraphroot = '{folder}/store'\nrunroot = '{folder}/run'");
+    let mut shell = Command::new("bash");
+    shell
+        .current_dir(&cluster.sandbox.folder)
+        .env("KUBECONFIG", &cluster.kubeconfig)
+        .env("BUILDAH_ISOLATION", "chroot");
+    shell.env("CONTAINERS_STORAGE_CONF", cluster.sandbox.write("storage.conf", store));
+    // The image is in Buildah's store under the manual's name, so no registry is asked.
+    let (checkout, program) = (tools::repository().display(), tools::binary(WEBHOOK));
+    let script = format!(
+        "mkdir context reader; cp {checkout}/LICENSE {} context
+         buildah build --file {checkout}/Dockerfile --target {WEBHOOK} --tag {image} context; cd reader
+         {}",
+        program.display(),
+        block.strip_prefix("sh").unwrap()
+    );
+    let printed = tools::output(shell.args(["-ec", &script]), "").unwrap();
+    assert!(printed.contains("ok, 0 failed, 0 not checked"), "{printed}");
 }

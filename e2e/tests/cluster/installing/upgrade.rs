@@ -1,17 +1,21 @@
-//! From the images and manifests of 0.2.0 to this checkout's, while pods and PVCs are created.
+//! From the images and manifests of 0.3.0 to this checkout's, while pods and PVCs are created.
 
-use std::{process::Command, time::Duration};
+use std::{fs, process::Command, time::Duration};
 
 use e2e::{
     SERVICES, WEBHOOK,
-    client::{name, text},
+    client::{key, name, text},
     local::local_volume,
     objects::{CLAIM, CONFIGURATION, INITIALIZER, POD, VOLUME, With, claim, example, nfs_claim, pod},
-    tools,
+    process::Sandbox,
+    tools, until,
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::node::{bind_to_host_path, cluster, folder};
+use crate::node::{
+    agents_are_ready, bind_to_host_path, cluster, finish, folder, start,
+    with_agent::{LOCAL_PATH, confined},
+};
 
 /// The checkout of the release. Its images have the tag `released`.
 fn release() -> String {
@@ -23,10 +27,37 @@ fn roll_out() {
         let (deployment, namespace) = (format!("deployment/{service}"), format!("--namespace={service}-system"));
         cluster().kubectl(&["rollout", "status", &deployment, &namespace, "--timeout=3m"], "").unwrap();
     }
+    agents_are_ready();
+}
+
+/// Makes a pod that gets the release's waiter, and that is not scheduled until the result is called. That checks that
+/// the agent of the moment has answered it.
+fn hold_an_old_waiter(way: &str) -> impl FnOnce() {
+    let (namespace, path) = (format!("{way}-strict"), format!("{LOCAL_PATH}/{way}"));
+    cluster().namespace(&namespace, &json!({"pod-security.kubernetes.io/enforce": "restricted"}));
+    folder(&path);
+    bind_to_host_path(&claim(&format!("{namespace}/{way}"), "local-path"), &path);
+    let gated =
+        json!({"metadata": {"namespace": namespace}, "spec": {"schedulingGates": [{"name": "example.com/wait"}]}});
+    let pod = confined(way).with(gated);
+    cluster().wait_for_injection(&pod);
+    let pod = start(pod, "stat -c '%u:%g %a' /data && touch /data/file && echo wrote");
+    let waiter = &pod["spec"]["initContainers"][0];
+    assert!(text(&waiter["image"]).ends_with(":released") && waiter["args"][0] == "wait", "{waiter}");
+    move || {
+        let agents = || cluster().list(POD, "", "labelSelector=app.kubernetes.io/name=volume-init-agent");
+        let is_new = |agent: &Value| !text(&agent["spec"]["containers"][0]["image"]).ends_with(":released");
+        until("only the new agent", agents, |agents| agents.len() == 1 && is_new(&agents[0]));
+        cluster().patch(POD, &key(&pod), &json!({"spec": {"schedulingGates": null}}));
+        let (done, output) = finish(&pod);
+        let said = text(&done["status"]["initContainerStatuses"][0]["state"]["terminated"]["message"]);
+        assert!(!said.is_empty() && !said.contains("cannot"), "{said}");
+        assert_eq!(output, "1001:1001 2775\nwrote");
+    }
 }
 
 /// Upgrades the release that is installed. Every new pod must get its init container and every PVC must be bound. A
-/// running pod, a bound PVC and a disk's label must stay.
+/// running pod, a bound PVC and a disk's label must stay, and the new agent must answer the release's waiter.
 fn upgrade_under_load(way: &str, upgrade: impl FnOnce() + Send) {
     roll_out();
     super::apply_the_local_path_rule();
@@ -38,6 +69,7 @@ fn upgrade_under_load(way: &str, upgrade: impl FnOnce() + Send) {
     bind_to_host_path(&claim(&format!("{way}/{way}"), "local-path"), &path);
     let probe = pod(&format!("{way}/probe"), way);
     cluster().wait_for_injection(&probe);
+    let start_the_old_waiter = hold_an_old_waiter(way);
     let mut sleeper = pod(&app, way);
     sleeper["spec"]["containers"][0]["command"] = json!(["sleep", "infinity"]);
     cluster().create(&sleeper);
@@ -47,7 +79,7 @@ fn upgrade_under_load(way: &str, upgrade: impl FnOnce() + Send) {
     cluster().wait_for_record(&disk, &labels, "Present");
     cluster().create(&nfs_claim(&format!("{way}/before"), &[]));
     let bound = cluster().bound(&format!("{way}/before"));
-    let of_the_version = json!({"matchConditions": null, "reinvocationPolicy": null});
+    let of_the_version = json!({"matchConditions": null});
     let hook = || cluster().get(CONFIGURATION, WEBHOOK)["webhooks"][0].take().with(of_the_version.clone());
     let (rule, old_hook) = (cluster().get(INITIALIZER, "local-path-ownership"), hook());
 
@@ -71,6 +103,7 @@ fn upgrade_under_load(way: &str, upgrade: impl FnOnce() + Send) {
         cluster().bound(&format!("{way}/during-{number}"));
     }
     cluster().wait_for_labels(&disk, &labels);
+    start_the_old_waiter();
     assert_eq!(cluster().get(POD, &app)["status"]["containerStatuses"][0]["state"], running);
     assert_eq!(cluster().get(VOLUME, name(&bound))["spec"], bound["spec"]);
     assert_eq!(cluster().get(CLAIM, &format!("{way}/before"))["status"]["phase"], "Bound");
@@ -83,8 +116,12 @@ fn upgrade_under_load(way: &str, upgrade: impl FnOnce() + Send) {
 #[test]
 #[ignore = "needs a node: `just e2e-upgrade`"]
 fn kustomize_misses_no_pod_and_loses_nothing() {
-    cluster().install(&format!("{}/manifests/overlays/all", release()));
-    upgrade_under_load("kustomize", || cluster().install("manifests/overlays/all"));
+    let overlay = "resources: [../manifests/overlays/all]\ncomponents: [../manifests/components/node-agent]";
+    let folder = format!("{}/with-agent", release());
+    fs::create_dir_all(&folder).unwrap();
+    fs::write(format!("{folder}/kustomization.yaml"), overlay).unwrap();
+    cluster().install(&folder);
+    upgrade_under_load("kustomize", || cluster().install(&Sandbox::default().overlay("all", &["node-agent"], "")));
     cluster().script("undeploy all").unwrap();
 }
 
@@ -92,8 +129,11 @@ fn kustomize_misses_no_pod_and_loses_nothing() {
 #[ignore = "needs a node: `just e2e-upgrade`"]
 fn just_install_misses_no_pod_and_loses_nothing() {
     let mut install = Command::new(format!("{}/scripts/install", release()));
-    tools::output(install.args(["localhost/pvkit", "all", "released"]), "").unwrap();
-    upgrade_under_load("script", || drop(cluster().script("install localhost/pvkit --timeout 5m").unwrap()));
+    tools::output(install.args(["localhost/pvkit", "all", "released", "--with=node-agent"]), "").unwrap();
+    // With the changelog's step.
+    upgrade_under_load("script", || {
+        drop(cluster().script("install localhost/pvkit --overwrite --timeout 5m").unwrap())
+    });
     cluster().script("undeploy all").unwrap();
 }
 
@@ -107,7 +147,8 @@ fn helm_misses_no_pod_and_loses_nothing() {
     for service in SERVICES {
         // Another test may have left the CRDs.
         let flags = format!("--create-namespace --take-ownership --force-conflicts --set={service}.enabled=true");
-        helm(service, &format!("install {service} {}/manifests/chart {flags}", release()));
+        let agent = "--set=volume-init-webhook.nodeAgent.enabled=true";
+        helm(service, &format!("install {service} {}/manifests/chart {flags} {agent}", release()));
     }
     upgrade_under_load("helm", || {
         for service in SERVICES {
@@ -117,4 +158,5 @@ fn helm_misses_no_pod_and_loses_nothing() {
     for service in SERVICES {
         helm(service, &format!("uninstall {service} --wait"));
     }
+    cluster().script("undeploy all").unwrap();
 }
