@@ -47,6 +47,6 @@ impl Install {
             "groups": ["system:authenticated", "system:serviceaccounts", format!("system:serviceaccounts:{}", self.namespace)],
             "resourceAttributes": {"verb": verb, "group": group, "resource": resource, "subresource": subresource},
         }});
-        Ok(self.api.dry_run(REVIEW, &review).await?.object["status"]["allowed"] == true)
+        Ok(self.api.dry_run(REVIEW, &review).await?.json()?["status"]["allowed"] == true)
     }
 }

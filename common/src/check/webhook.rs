@@ -9,18 +9,18 @@ use super::{
 use crate::{
     admission::CONFIGURATION,
     cluster::{
-        api::{DryRun, Error},
+        api::{Error, Reply},
         kind::Kind,
     },
 };
 
 impl Install {
     /// Creates `probe` as a dry run. `was_called` finds in the result what only the webhook can have put there.
-    pub async fn probe_webhook(&self, kind: Kind, probe: &Value, was_called: impl Fn(&DryRun) -> bool) -> Findings {
-        let message = match self.api.dry_run(kind, probe).await {
-            Ok(result) if was_called(&result) => return Ok(Vec::new()),
+    pub async fn probe_webhook(&self, kind: Kind, probe: &Value, was_called: impl Fn(Reply) -> bool) -> Findings {
+        let message = match self.api.dry_run(kind, probe).await.map(was_called) {
+            Ok(true) => return Ok(Vec::new()),
             // With `failurePolicy: Ignore`, the API server tells only its own log why the call failed.
-            Ok(_) => format!("a {} was admitted without the webhook, in a dry run", kind.name),
+            Ok(false) => format!("a {} was admitted without the webhook, in a dry run", kind.name),
             Err(Error::Failed(message)) if message.contains("failed calling webhook") => message,
             Err(error) => return Err(error),
         };

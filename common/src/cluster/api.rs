@@ -63,15 +63,9 @@ pub struct Api {
 pub struct Reply {
     kind: Kind,
     bytes: Vec<u8>,
-    _permit: Option<OwnedSemaphorePermit>,
-}
-
-/// What a create would have come to.
-pub struct DryRun {
-    /// As admission left it.
-    pub object: Value,
     /// The response's `Warning` headers, as they are.
     pub warnings: Vec<String>,
+    _permit: Option<OwnedSemaphorePermit>,
 }
 
 impl Reply {
@@ -143,18 +137,8 @@ impl Api {
     }
 
     /// Sends a create through admission and validation, and stores nothing.
-    pub async fn dry_run(&self, kind: Kind, object: &Value) -> Result<DryRun> {
-        let request = Request::post(format!("{}?dryRun=All", collection(kind, object))).header(CONTENT_TYPE, JSON);
-        let request = request.body(object.to_string().into_bytes()).map_err(Failure::unreachable)?;
-        let call = async {
-            let (head, body) = self.send(request).await?.into_parts();
-            let warnings = head.headers.get_all(WARNING).iter();
-            let warnings = warnings.map(|line| String::from_utf8_lossy(line.as_bytes()).into_owned()).collect();
-            Ok((self.receive(kind, body).await?, warnings))
-        };
-        let (reply, warnings) = self.throttled(Method::POST, call).await?;
-        // The dry run has passed even if its reply is nested too deeply to parse.
-        Ok(DryRun { object: reply.json().unwrap_or_default(), warnings })
+    pub async fn dry_run(&self, kind: Kind, object: &Value) -> Result<Reply> {
+        self.call(Method::POST, kind, collection(kind, object) + "?dryRun=All", Some((JSON, object))).await
     }
 
     /// Asks whether validation and admission would take an object, once its name is free.
@@ -182,28 +166,24 @@ impl Api {
         self.call(Method::PATCH, kind, kind.path(key), Some(("application/apply-patch+yaml", &object))).await
     }
 
-    /// Deletes exactly the version of the object that the caller decided on.
-    pub async fn delete(&self, target: &Target) -> Result<()> {
-        self.delete_with(target, json!({})).await
-    }
-
-    /// The same, with further `DeleteOptions`.
-    pub async fn delete_with(&self, Target { kind, key, uid, version }: &Target, mut options: Value) -> Result<()> {
+    /// Deletes exactly the version of the object that the caller decided on. `options` are further `DeleteOptions`.
+    pub async fn delete(&self, Target { kind, key, uid, version }: &Target, mut options: Value) -> Result<()> {
         options["preconditions"] = json!({"uid": uid, "resourceVersion": version.to_string()});
         self.call(Method::DELETE, *kind, kind.path(key), Some((JSON, &options))).await.map(drop)
     }
 
     async fn call(&self, method: Method, kind: Kind, path: String, body: Option<(&str, &Value)>) -> Result<Reply> {
         let request = Request::builder().method(&method);
+        let separator = if path.contains('?') { '&' } else { '?' };
         let request = match body {
             Some((media, body)) => request
-                .uri(format!("{path}?fieldManager={}", self.manager))
+                .uri(format!("{path}{separator}fieldManager={}", self.manager))
                 .header(CONTENT_TYPE, media)
                 .body(body.to_string().into_bytes()),
             None => request.uri(&path).body(Vec::new()),
         };
         let request = request.map_err(|error| Error::Refused(format!("{path}: {error}")))?;
-        self.throttled(method, async { self.receive(kind, self.send(request).await?.into_body()).await }).await
+        self.throttled(method, async { self.receive(kind, self.send(request).await?).await }).await
     }
 
     /// Runs a call when fewer than the allowed number are in flight, gives it its deadline, and counts it.
@@ -246,9 +226,9 @@ impl Api {
         Err(Failure::from_response(head.status.as_u16(), retry_after, &String::from_utf8_lossy(&body)))
     }
 
-    async fn receive(&self, kind: Kind, mut body: Body) -> std::result::Result<Reply, Failure> {
+    async fn receive(&self, kind: Kind, mut response: Response<Body>) -> std::result::Result<Reply, Failure> {
         let (mut bytes, mut permit) = (Vec::new(), None);
-        while let Some(frame) = body.frame().await {
+        while let Some(frame) = response.frame().await {
             bytes.extend_from_slice(&frame.map_err(Failure::unreachable)?.into_data().unwrap_or_default());
             if bytes.len() > LARGEST_OBJECT {
                 return Err(Failure::garbled("an object is over 16 MiB"));
@@ -257,7 +237,8 @@ impl Api {
                 permit = self.large_replies.clone().acquire_owned().await.ok();
             }
         }
-        Ok(Reply { kind, bytes, _permit: permit })
+        let warnings = response.headers().get_all(WARNING).iter().map(|line| String::from_utf8_lossy(line.as_bytes()));
+        Ok(Reply { kind, bytes, warnings: warnings.map(String::from).collect(), _permit: permit })
     }
 }
 

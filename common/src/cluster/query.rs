@@ -11,10 +11,9 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 use super::{
     api::{self, Api},
-    cache::Update,
     error::Failure,
     kind::{self, Kind},
-    object::{Object, Trimmed},
+    object::Object,
     split::{LARGEST_OBJECT, Splitter},
 };
 
@@ -121,16 +120,6 @@ impl Query {
             Ok(_) | Err(api::Error::Stale(_)) => Ok(()),
             Err(error) => Err(error),
         }
-    }
-
-    /// Fills a cache once, for a command that does not watch. `see` is what would get a watch's updates.
-    pub async fn load<V>(
-        &self,
-        api: &Api,
-        mut trim: impl FnMut(&Object) -> Trimmed<V>,
-        mut see: impl FnMut(Update<V>),
-    ) -> api::Result<()> {
-        self.for_each(api, |object| see(Update::Listed(object.seen(self.kind, &mut trim)))).await
     }
 
     /// Returns the version of the cluster that the list shows.

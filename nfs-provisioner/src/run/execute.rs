@@ -86,7 +86,7 @@ impl Controller {
     pub async fn write(&self, write: &Write) -> api::Result<()> {
         let (api, body) = (&self.cluster.api, write.body());
         let (kind, reply) = match write {
-            Write::Delete(target) | Write::DeleteOnlyVolume(target) => return api.delete_with(target, body).await,
+            Write::Delete(target) | Write::DeleteOnlyVolume(target) => return api.delete(target, body).await,
             Write::CreateVolume(_) | Write::RecreateVolume(_) => (VOLUME, api.create(VOLUME, &body).await?),
             Write::CreateCopy(..) => (COPY, api.create(COPY, &body).await?),
             Write::UpdateClaim(claim, ClaimChange::ReportCapacity(_)) => {

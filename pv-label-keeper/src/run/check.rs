@@ -6,7 +6,7 @@ use common::{
     admission::{Admission, CONFIGURATION},
     check::{self, Arguments, Findings, Install, Problem},
     cluster::{
-        api::{self, DryRun},
+        api::{self, Reply},
         kind::{CLAIM, VOLUME},
         query::Query,
         sources,
@@ -73,7 +73,8 @@ async fn webhook(install: &Install) -> Findings {
             "nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [host]}]}},
         },
     });
-    install.probe_webhook(VOLUME, &probe, |DryRun { object, .. }| object["spec"]["claimRef"]["name"] == "check").await
+    let was_called = |reply: Reply| reply.json().is_ok_and(|volume| volume["spec"]["claimRef"]["name"] == "check");
+    install.probe_webhook(VOLUME, &probe, was_called).await
 }
 
 /// `kubectl apply` removes no objects, so the configuration can outlive the port. The API server then calls a webhook

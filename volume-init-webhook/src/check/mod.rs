@@ -9,7 +9,7 @@ use std::process::ExitCode;
 use common::{
     check::{self, Arguments, Findings, Install, Problem},
     cluster::{
-        api::{DryRun, Error},
+        api::{Error, Reply},
         kind::POD,
     },
     values::labels::Labels,
@@ -71,7 +71,7 @@ async fn webhook(install: &Install, survey: Option<&Survey>) -> Findings {
     };
     let mut probe = sample_pod(namespace, "pvkit-check", NAME);
     probe["metadata"]["annotations"][OPT_OUT] = "probe".into();
-    let was_called = |DryRun { warnings, .. }: &DryRun| warnings.iter().any(|line| line.contains("is being called"));
+    let was_called = |reply: Reply| reply.warnings.iter().any(|line| line.contains("is being called"));
     install.probe_webhook(POD, &probe, was_called).await
 }
 
