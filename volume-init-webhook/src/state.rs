@@ -10,6 +10,7 @@ use common::{
     },
     values::labels::Labels,
 };
+use derive_more::Display;
 
 use crate::model::{
     claim::{CLASS, Claim, Class},
@@ -52,9 +53,11 @@ impl State {
 pub struct Wanted(pub Kind, pub String);
 
 /// Why a decision cannot have an object.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Display)]
 pub enum Lack {
+    #[display("does not exist")]
     Absent,
+    #[display("cannot be read: {_0}")]
     Unreadable(Unreadable),
 }
 

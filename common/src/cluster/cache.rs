@@ -1,5 +1,7 @@
 //! A cache of small values, one for each watched object, and indexes over it.
 
+use educe::Educe;
+
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
@@ -76,18 +78,14 @@ struct Entry<V> {
 ///
 /// An object that cannot be read is not gone: it keeps the value that it had, if any. Ask [`Cache::unreadable`]
 /// before acting on a value, or on the lack of one.
+#[derive(Educe)]
+#[educe(Default(bound(false)))]
 pub struct Cache<V> {
     entries: BTreeMap<Key, Entry<V>>,
     unreadable: BTreeMap<Key, Unreadable>,
     list: u32,
     /// The resourceVersion up to which the watch has reported every change, or `None` during a list.
     watched: Option<u64>,
-}
-
-impl<V> Default for Cache<V> {
-    fn default() -> Self {
-        Self { entries: BTreeMap::new(), unreadable: BTreeMap::new(), list: 0, watched: None }
-    }
 }
 
 impl<V> Cache<V> {

@@ -2,6 +2,7 @@
 
 use std::{fmt, time::Duration};
 
+use derive_more::Display;
 use serde::{Deserialize, de::IgnoredAny};
 
 use crate::values::text;
@@ -10,47 +11,32 @@ use crate::values::text;
 const LONGEST_RETRY_AFTER: Duration = Duration::from_mins(1);
 
 /// A failure, by what the caller should do about it.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Display, PartialEq)]
 pub enum Error {
     /// A guard failed: the object is not, or no longer, as the caller saw it.
     Stale(String),
     /// Another replica leads.
+    #[display("another replica leads")]
     Standby,
     /// The API server understood, and said no.
     Refused(String),
     /// The API server asks not to be called again for so long.
+    #[display("{_0}")]
     Busy(String, Duration),
     /// No answer, or a passing failure. A write may have landed all the same.
     Failed(String),
 }
 
+impl std::error::Error for Error {}
+
 pub type Result<T> = std::result::Result<T, Error>;
 
 impl Error {
-    /// Whether the caller lacks the right to ask at all, as opposed to admission refusing what it sent.
-    pub fn is_unauthorized(&self) -> bool {
-        let Self::Refused(message) = self else { return false };
-        message.split_once(" is forbidden: User \"").is_some_and(|(_, rest)| rest.contains("\" cannot "))
-    }
-
     /// For how long the API server has asked to be left alone.
     pub(crate) fn retry_after(&self) -> Duration {
         if let Self::Busy(_, pause) = self { *pause } else { Duration::ZERO }
     }
 }
-
-impl fmt::Display for Error {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Standby => formatter.write_str("another replica leads"),
-            Self::Stale(cause) | Self::Refused(cause) | Self::Busy(cause, _) | Self::Failed(cause) => {
-                formatter.write_str(cause)
-            }
-        }
-    }
-}
-
-impl std::error::Error for Error {}
 
 /// A failure as the API server reports it, in a `Status`. The code is 0 if it did not answer.
 #[derive(Debug, Default, Deserialize)]
@@ -126,13 +112,6 @@ pub(crate) fn backoff(failures: u32, first: Duration, longest: Duration) -> Dura
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_missing_right_is_told_from_a_refusal_by_admission() {
-        let is_unauthorized = |message: &str| Error::Refused(message.into()).is_unauthorized();
-        assert!(is_unauthorized(r#"pods is forbidden: User "a" cannot create resource "pods" in API group """#));
-        assert!(!is_unauthorized(r#"pods "a" is forbidden: violates PodSecurity "restricted:latest""#));
-    }
 
     #[test]
     fn a_response_is_sorted_by_what_to_do_about_it() {

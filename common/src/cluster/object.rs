@@ -5,6 +5,7 @@
 
 use std::fmt;
 
+use derive_more::Display;
 use k8s_openapi::jiff::Timestamp;
 use serde::{
     Deserialize, Deserializer,
@@ -25,14 +26,8 @@ const LARGEST_PART: usize = 512 << 10;
 pub const LARGEST_CLAIM_SPEC: usize = 16 << 10;
 
 /// Why an object cannot be used, in words for its owner.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Display, PartialEq, Eq)]
 pub struct Unreadable(pub String);
-
-impl fmt::Display for Unreadable {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str(&self.0)
-    }
-}
 
 impl std::error::Error for Unreadable {}
 

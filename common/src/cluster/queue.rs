@@ -9,6 +9,7 @@ use std::{
     time::Duration,
 };
 
+use educe::Educe;
 use futures::{StreamExt, stream::FuturesUnordered};
 use tokio::{sync::Notify, time::Instant};
 use tokio_util::time::{DelayQueue, delay_queue};
@@ -31,13 +32,9 @@ const LONGEST_BACKOFF: Duration = Duration::from_mins(1);
 /// ends after this, and the reconcile works out what is left of it.
 const LONGEST_WAIT: Duration = Duration::from_hours(1);
 
+#[derive(Educe)]
+#[educe(Clone(bound(false)), Default(bound(false)))]
 pub struct Queue<K>(Arc<(Mutex<Keys<K>>, Notify)>);
-
-impl<K> Clone for Queue<K> {
-    fn clone(&self) -> Self {
-        Self(self.0.clone())
-    }
-}
 
 /// What a key's last failures mean for its next run.
 struct Backoff {
@@ -48,6 +45,8 @@ struct Backoff {
     not_before: Instant,
 }
 
+#[derive(Educe)]
+#[educe(Default(bound(false)))]
 struct Keys<K> {
     order: VecDeque<K>,
     waiting: HashSet<K>,
@@ -136,23 +135,6 @@ impl<K: Clone + Eq + Hash> Keys<K> {
         *count += 1;
         self.backoffs.insert(key.clone(), Backoff { failures, refusals, not_before: Instant::now() + least });
         self.add_after(key, pause);
-    }
-}
-
-impl<K> Default for Queue<K> {
-    fn default() -> Self {
-        let keys = Keys {
-            order: VecDeque::new(),
-            waiting: HashSet::new(),
-            running: HashSet::new(),
-            until_leader: HashSet::new(),
-            backoffs: HashMap::new(),
-            timers: DelayQueue::new(),
-            timed: HashMap::new(),
-            due_soon: HashSet::new(),
-            counted: 0,
-        };
-        Self(Arc::new((Mutex::new(keys), Notify::new())))
     }
 }
 

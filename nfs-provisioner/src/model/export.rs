@@ -1,11 +1,12 @@
 //! An NFS export: a server, a path, and whether it is read-only. Equal meanings are equal values.
 
-use std::{fmt, net::IpAddr, path::PathBuf};
+use std::{net::IpAddr, path::PathBuf};
 
 use common::values::{
     labels::Map,
     text::{self, quote},
 };
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
 
 use crate::model::problem::{
@@ -18,7 +19,8 @@ const LONGEST_PATH: usize = 1024;
 const MOST_HOSTS: usize = 64;
 const PLACEHOLDER_SIGNS: [char; 6] = ['{', '}', '$', '<', '%', '*'];
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Display, PartialEq)]
+#[display("{}{}", self.location(), if *read_only { " (read-only)" } else { "" })]
 pub struct Export {
     pub server: Server,
     pub path: Path,
@@ -32,12 +34,6 @@ impl Export {
             Server::Address(IpAddr::V6(address)) => format!("[{address}]:{}", self.path.0),
             _ => format!("{}:{}", self.server, self.path.0),
         }
-    }
-}
-
-impl fmt::Display for Export {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        write!(formatter, "{}{}", self.location(), if self.read_only { " (read-only)" } else { "" })
     }
 }
 
@@ -103,7 +99,7 @@ pub struct Csi {
     pub volume_attributes: Map,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Display, PartialEq)]
 pub enum Server {
     /// In lower case, without a final dot.
     Name(String),
@@ -159,15 +155,6 @@ impl Server {
                 name.ends_with(".localhost")
                     || ["localhost", "localhost4", "localhost6", "ip6-localhost", "ip6-loopback"].contains(&first)
             }
-        }
-    }
-}
-
-impl fmt::Display for Server {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Name(name) => name.fmt(formatter),
-            Self::Address(address) => address.fmt(formatter),
         }
     }
 }

@@ -12,6 +12,7 @@ use std::{
 };
 
 use common::lock;
+use educe::Educe;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::reach::Location;
@@ -34,13 +35,9 @@ const WRITES: usize = 12;
 pub type Permit = Option<OwnedSemaphorePermit>;
 
 /// A value for each key, which exists for as long as somebody uses it.
+#[derive(Educe)]
+#[educe(Default(bound(false)))]
 pub struct PerKey<T>(Mutex<HashMap<String, Weak<T>>>);
-
-impl<T> Default for PerKey<T> {
-    fn default() -> Self {
-        Self(Mutex::default())
-    }
-}
 
 impl<T> PerKey<T> {
     pub fn get(&self, key: &str, new: impl FnOnce() -> T) -> Arc<T> {

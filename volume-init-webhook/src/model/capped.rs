@@ -1,7 +1,9 @@
 //! A list that stops growing one past its limit, so that a huge one is known to be too long without being held.
 
-use std::{fmt, marker::PhantomData, ops::Deref};
+use std::{fmt, marker::PhantomData};
 
+use derive_more::Deref;
+use educe::Educe;
 use serde::{
     Deserialize, Deserializer,
     de::{IgnoredAny, SeqAccess, Visitor},
@@ -12,22 +14,9 @@ pub fn or_default<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(dese
     Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }
 
-#[derive(Debug)]
+#[derive(Debug, Deref, Educe)]
+#[educe(Default(bound(false)))]
 pub struct Capped<T, const MOST: usize>(Vec<T>);
-
-impl<T, const MOST: usize> Default for Capped<T, MOST> {
-    fn default() -> Self {
-        Self(Vec::new())
-    }
-}
-
-impl<T, const MOST: usize> Deref for Capped<T, MOST> {
-    type Target = [T];
-
-    fn deref(&self) -> &[T] {
-        &self.0
-    }
-}
 
 impl<'de, T: Deserialize<'de>, const MOST: usize> Deserialize<'de> for Capped<T, MOST> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {

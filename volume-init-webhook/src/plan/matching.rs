@@ -1,8 +1,7 @@
 //! Whether a rule's matcher matches a volume.
 
-use std::fmt;
-
 use common::values::labels::Labels;
+use derive_more::Display;
 
 use super::PodVolume;
 use crate::{
@@ -14,26 +13,16 @@ use crate::{
     state::{Facts, Lack},
 };
 
-#[derive(Debug)]
+#[derive(Debug, Display)]
 pub enum Miss<'a> {
     /// This selector's requirement is not met.
+    #[display("{_0}.{_1}")]
     Failed(&'static str, Failure<'a>),
+    #[display("storageClass fails: the claim has no class")]
     NoClass,
     /// The rule cannot be judged, as this object is missing or unreadable. Holds its kind and its name.
+    #[display("the {_0} {_1} {_2}")]
     Lacking(&'static str, String, Lack),
-}
-
-impl fmt::Display for Miss<'_> {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Failed(selector, failure) => write!(formatter, "{selector}.{failure}"),
-            Self::NoClass => formatter.write_str("storageClass fails: the claim has no class"),
-            Self::Lacking(what, name, Lack::Absent) => write!(formatter, "the {what} {name} does not exist"),
-            Self::Lacking(what, name, Lack::Unreadable(cause)) => {
-                write!(formatter, "the {what} {name} cannot be read: {cause}")
-            }
-        }
-    }
 }
 
 fn test<'a, Key: Copy + Into<ClassField>>(
