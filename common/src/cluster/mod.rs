@@ -2,6 +2,7 @@
 
 pub mod api;
 pub mod cache;
+pub mod claim_ref;
 pub mod condition;
 pub mod connection;
 pub(crate) mod elector;

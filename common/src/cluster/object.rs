@@ -6,7 +6,7 @@
 use std::fmt;
 
 use derive_more::Display;
-use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::{apimachinery::pkg::apis::meta::v1::OwnerReference, jiff::Timestamp};
 use serde::{
     Deserialize, Deserializer,
     de::{IgnoredAny, MapAccess, Visitor},
@@ -70,6 +70,8 @@ struct Metadata<'a> {
     labels: Option<&'a RawValue>,
     annotations: Option<&'a RawValue>,
     managed_fields: Option<&'a RawValue>,
+    finalizers: Option<&'a RawValue>,
+    owner_references: Option<&'a RawValue>,
 }
 
 impl<'a> Object<'a> {
@@ -139,6 +141,14 @@ impl<'a> Object<'a> {
         let mut json = serde_json::Deserializer::from_str(raw.get());
         json.deserialize_map(Pick(wanted))
             .map_err(|error| malformed(&field_at_fault::<Map>("metadata.annotations", raw.get()), &error))
+    }
+
+    pub fn finalizers(&self) -> Result<Vec<String>, Unreadable> {
+        part("metadata.finalizers", self.metadata.finalizers, LARGEST_PART)
+    }
+
+    pub fn owners(&self) -> Result<Vec<OwnerReference>, Unreadable> {
+        part("metadata.ownerReferences", self.metadata.owner_references, LARGEST_PART)
     }
 
     /// No label has been set or changed since this time. A removal leaves no trace in `managedFields`.

@@ -1,6 +1,6 @@
 //! An NFS export: a server, a path, and whether it is read-only. Equal meanings are equal values.
 
-use std::{net::IpAddr, path::PathBuf};
+use std::net::IpAddr;
 
 use common::values::{
     labels::Map,
@@ -72,19 +72,6 @@ impl Source {
     pub fn likely_server(&self) -> Option<Server> {
         let mut names = self.server.split(',').enumerate();
         names.find_map(|(place, name)| Server::parse(name).ok().filter(|_| place == 0 || name.contains(['.', ':'])))
-    }
-
-    /// The clean path without `..`, which Kubernetes allows in a PV.
-    pub fn resolved_path(&self) -> String {
-        let mut resolved = PathBuf::from("/");
-        for part in self.path.trim().split('/') {
-            if part == ".." {
-                resolved.pop();
-            } else {
-                resolved.push(part);
-            }
-        }
-        text::clean_path(&resolved.to_string_lossy())
     }
 
     pub fn export(&self) -> Result<Export, Flaw> {

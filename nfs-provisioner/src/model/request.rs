@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use common::{cluster::events::Note, values::text};
+use common::{
+    cluster::{claim_ref, events::Note},
+    values::text,
+};
 
 use crate::model::{
     claim::{Claim, Phase},
@@ -101,14 +104,10 @@ pub fn mount_options(claim: &Claim) -> Result<Option<Vec<String>>, Note> {
 
 pub fn hand_over(claim: &Claim) -> Result<Option<String>, Note> {
     let Some(value) = claim.value(HAND_OVER) else { return Ok(None) };
-    if !names_claim(value) {
+    if !claim_ref::is_key(value) {
         return Err(Unreadable.about(HAND_OVER, value, "does not name a claim. Write NAMESPACE/CLAIM."));
     }
     Ok(Some(value.into()))
-}
-
-pub fn names_claim(key: &str) -> bool {
-    key.split_once('/').is_some_and(|(namespace, name)| text::is_dns_label(namespace) && text::is_dns_subdomain(name))
 }
 
 /// The duration as it was written.

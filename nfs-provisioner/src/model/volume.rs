@@ -4,6 +4,7 @@ use std::mem::take;
 
 use common::{
     cluster::{
+        claim_ref::ClaimRef,
         kind::{self, Key, Target, VOLUME},
         object::{self, Annotations, Object, Trimmed},
     },
@@ -13,7 +14,7 @@ use common::{
         text,
     },
 };
-use serde::{Deserialize, Serialize, de::IgnoredAny};
+use serde::{Deserialize, Serialize};
 
 use super::{
     claim::Modes,
@@ -165,26 +166,6 @@ struct Spec {
     volume_attributes_class_name: Option<Box<str>>,
 }
 
-#[derive(Deserialize)]
-struct Whole {
-    metadata: Metadata,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Metadata {
-    finalizers: Vec<String>,
-    owner_references: Vec<IgnoredAny>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct ClaimRef {
-    namespace: String,
-    name: String,
-    uid: String,
-}
-
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Status {
@@ -236,18 +217,10 @@ impl Volume {
         let reclaimable =
             managed.as_ref().filter(|managed| managed.reclaimable).and_then(|managed| managed.source.clone());
         let other = spec.nfs.or(reclaimable).or_else(|| Source::of_csi(&spec.csi?.volume_attributes));
-        // This parses the object a second time, so it is done only where it is needed.
-        let Metadata { finalizers, owner_references } =
-            if object.is_deleting() || other.as_ref().is_some_and(|source| !source.is_csi) {
-                object.fields::<Whole>()?.metadata
-            } else {
-                Metadata::default()
-            };
-        let other = other.map(|source| OtherVolume::new(source, object, &annotations, !owner_references.is_empty()));
-        let owner = spec.claim_ref.as_ref().map(|claim| Owner {
-            claim: format!("{}/{}", text::name(&claim.namespace), text::name(&claim.name)).into(),
-            uid: text::name(&claim.uid).into(),
-        });
+        let other = other.map(|source| Box::new(OtherVolume::new(source, object, &annotations)));
+        let mut finalizers = if object.is_deleting() { object.finalizers()? } else { Vec::new() };
+        finalizers.retain(|name| name != names::PROTECTION);
+        let owner = spec.claim_ref.map(|ClaimRef { key, uid }| Owner { claim: key, uid });
         let moved = annotations.get(names::MOVED).and_then(|json| serde_json::from_str::<Moved>(json).ok());
         let has_same_claim = moved.as_ref().is_some_and(|moved| *moved.claim == *owner.as_ref().map_or("", |o| &o.uid));
         let released = moved.as_ref().filter(|_| has_same_claim).and_then(|moved| moved.released);
@@ -273,11 +246,8 @@ impl Volume {
             since: released.or_else(|| status.last_phase_transition_time.as_deref().and_then(object::seconds)),
             arrival: moved.map(|moved| Box::new(Arrival::new(moved, object.created(), has_same_claim, &annotations))),
             managed,
-            other: other.map(Box::new),
-            finalizers: finalizers
-                .into_iter()
-                .filter(|name| object.is_deleting() && name != names::PROTECTION)
-                .collect(),
+            other,
+            finalizers: finalizers.into(),
             has_malformed_mark: annotations.get(names::RECLAIMABLE).is_some_and(|mark| text::boolean(mark).is_none()),
         }))
     }

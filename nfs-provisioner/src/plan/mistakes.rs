@@ -1,6 +1,9 @@
 //! Mistakes that would otherwise pass in silence, because they are in something that we do not read.
 
-use common::{cluster::events::Note, values::text::quote};
+use common::{
+    cluster::{claim_ref, events::Note},
+    values::text::quote,
+};
 
 use super::ClaimPlanner;
 use crate::model::{
@@ -84,7 +87,7 @@ pub(super) fn ignored_annotations(volume: &Volume) -> Vec<Note> {
             }
             Some(_) => None,
         });
-        let recipient = managed.hand_over.as_deref().filter(|recipient| !request::names_claim(recipient));
+        let recipient = managed.hand_over.as_deref().filter(|recipient| !claim_ref::is_key(recipient));
         let is_not_kept = managed.reclaimable && volume.policy != ReclaimPolicy::Retain;
         ignored.extend([
             (RETAIN_FOR, expiry),

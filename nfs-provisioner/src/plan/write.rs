@@ -1,7 +1,10 @@
 //! Every write that the provisioner can make, and its form on the wire.
 
 use common::{
-    cluster::kind::{self, Key, Target},
+    cluster::{
+        claim_ref,
+        kind::{Key, Target},
+    },
     values::{patch, quantity::Size},
 };
 use serde_json::{Value, json};
@@ -190,6 +193,7 @@ fn annotations_and_spec(settings: &VolumeSettings) -> (Value, Value) {
 }
 
 fn claim_ref(owner: &Owner) -> Value {
-    let (namespace, name) = kind::split(&owner.claim);
-    json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "namespace": namespace, "name": name, "uid": owner.uid})
+    let mut reference = claim_ref::by_name(&owner.claim);
+    reference["uid"] = json!(owner.uid);
+    reference
 }

@@ -1,5 +1,6 @@
 //! The few parts of a PV's spec that are parsed. Every PV in the cluster comes through here, local or not.
 
+use common::cluster::claim_ref::ClaimRef;
 use k8s_openapi::api::core::v1::{LocalVolumeSource, NodeSelectorRequirement, NodeSelectorTerm, VolumeNodeAffinity};
 use serde::Deserialize;
 
@@ -13,14 +14,6 @@ pub struct Spec {
     pub claim_ref: Option<ClaimRef>,
     pub persistent_volume_reclaim_policy: Option<String>,
     node_affinity: Option<VolumeNodeAffinity>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct ClaimRef {
-    pub namespace: String,
-    pub name: String,
-    pub uid: String,
 }
 
 impl Spec {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use common::{
     cluster::{
+        claim_ref::ClaimRef,
         kind::{Key, Target, VOLUME},
         object::{Object, Trimmed},
     },
@@ -20,7 +21,7 @@ use super::{
     filter::Filter,
     names::{BOUND_BY_CONTROLLER, MARKER, OPT_OUT, PROVISIONED_BY, RESERVED_FOR},
     owners::Owners,
-    reservation::{Annotation, Claim, RESERVATION},
+    reservation::{self, RESERVATION},
     spec::Spec,
 };
 
@@ -119,8 +120,9 @@ pub struct Volume {
     pub is_single_use: bool,
     /// Its reclaim policy is Retain.
     pub is_retained: bool,
-    pub claim: Option<Claim>,
-    pub reserved_for: Option<Annotation>,
+    pub claim: Option<ClaimRef>,
+    /// The key of the PVC that `pvkit.dev/reserved-for` names, or what is wrong with that annotation.
+    pub reserved_for: Option<Result<Box<str>, String>>,
     pub has_annotations: bool,
     pub keep_annotation: Option<Keep>,
     /// The marker annotation, unparsed: the JSON takes less memory than a [`Marker`].
@@ -146,7 +148,7 @@ impl Volume {
             deleting: object.is_deleting(),
             phase: object.status::<Status>().unwrap_or_default().phase,
             class: spec.storage_class_name.as_deref().unwrap_or_default().into(),
-            claim: spec.claim_ref.as_ref().map(Claim::new),
+            claim: spec.claim_ref.clone(),
             ..Self::default()
         };
         let Some(local) = &spec.local else {
@@ -169,7 +171,7 @@ impl Volume {
             disk: spec.hosts().map(|hosts| Disk::new(&hosts, &local.path)),
             is_single_use: annotations.get(PROVISIONED_BY).is_some()
                 && claim_uid.is_some_and(|uid| local.path.contains(uid)),
-            reserved_for: annotations.get(RESERVED_FOR).map(Annotation::new),
+            reserved_for: annotations.get(RESERVED_FOR).map(|claim| reservation::check(claim).map(|()| claim.into())),
             owners: Owners::new(&labels, &fields, was_claimed, filter),
             labels,
             has_annotations: !annotations.is_empty(),
@@ -194,7 +196,7 @@ impl Volume {
 
     /// The PVC that `pvkit.dev/reserved-for` names, if the annotation is valid.
     pub fn reservation(&self) -> Option<&str> {
-        if let Some(Annotation::Valid(claim)) = &self.reserved_for { Some(claim) } else { None }
+        self.reserved_for.as_ref()?.as_deref().ok()
     }
 
     /// The PVC that has this PV although it is reserved for `wanted`. A `claimRef` that the keeper set, and that
@@ -206,7 +208,7 @@ impl Volume {
     }
 
     pub fn has_malformed_reservation(&self) -> bool {
-        matches!(self.reserved_for, Some(Annotation::Malformed(_)))
+        matches!(self.reserved_for, Some(Err(_)))
     }
 
     /// Whether the PV has this label or, for `RESERVATION`, the annotation.

@@ -8,7 +8,6 @@ use crate::model::{
     names::{MARKER, OPT_OUT, RESERVED_FOR},
     owners::Owner,
     record::Record,
-    reservation::Annotation,
     volume::Volume,
 };
 
@@ -83,12 +82,12 @@ impl Planner<'_> {
 
 fn reservation(volume: &Volume) -> Option<Note> {
     match volume.reserved_for.as_ref()? {
-        Annotation::Malformed(cause) => {
+        Err(cause) => {
             let message =
                 format!("Correct or remove {RESERVED_FOR}: {cause}. Until then an earlier reservation stands.");
             Some(Note::warning("ReservationInvalid", message))
         }
-        Annotation::Valid(wanted) => {
+        Ok(wanted) => {
             let blocker = volume.blocker_of(wanted)?;
             let message = format!(
                 "The disk is reserved for {wanted}, but the PVC {blocker} has it. The keeper takes it from nobody: the \

@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use common::{
-    cluster::kind::{self, CLAIM, Key, Target},
+    cluster::{
+        claim_ref,
+        kind::{Key, Target},
+    },
     values::{labels::Map, patch},
 };
 use serde_json::{Value, json};
@@ -203,12 +206,7 @@ impl Reserving {
         }
         match &self.claim_ref {
             ClaimChange::None => {}
-            ClaimChange::Set(claim) => {
-                let (namespace, name) = kind::split(claim);
-                let reference =
-                    json!({"apiVersion": CLAIM.api_version, "kind": CLAIM.name, "namespace": namespace, "name": name});
-                operations.push(patch::add(CLAIM_REF, reference));
-            }
+            ClaimChange::Set(claim) => operations.push(patch::add(CLAIM_REF, claim_ref::by_name(claim))),
             ClaimChange::Clear => operations.push(patch::remove(CLAIM_REF)),
         }
         operations

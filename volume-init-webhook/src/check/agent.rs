@@ -78,8 +78,8 @@ async fn reach(install: &Install, Survey { found, .. }: &Survey, daemon_set: &Va
     let (mut problems, reach) = (Vec::new(), Reach::of(daemon_set)?);
     let examine = |object: &Object| {
         let Ok(volume) = BoundVolume::read(object) else { return };
-        let claim = volume.claim().unwrap_or_default();
-        if found.awaited_claims.contains(&claim) && !reach.includes(&volume) {
+        let claim = volume.claim_ref.as_ref().map_or("", |claim| &claim.key);
+        if found.awaited_claims.contains(claim) && !reach.includes(&volume) {
             let (place, remedy) = match volume.node_path() {
                 Some(path) => (format!("is at {}, which", quote(path)), MOUNT_IT),
                 None => ("is mounted by kubelet, whose directory".into(), kubelet_remedy(&reach.kubelet_pods, false)),

@@ -21,49 +21,12 @@ pub const CONTROLLERS: [Kind; 7] = [
     Kind::new("v1", "ReplicationController", "replicationcontrollers"),
 ];
 
-#[derive(Deserialize)]
-struct Header {
-    metadata: Owned,
-    #[serde(default)]
-    status: Status,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Owned {
-    #[serde(default)]
-    owner_references: Vec<Owner>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Owner {
-    api_version: String,
-    kind: String,
-    #[serde(default)]
-    controller: bool,
-}
-
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Status {
     phase: String,
     completion_time: Option<String>,
     replicas: Option<u32>,
-}
-
-/// What it takes to create the object again.
-#[derive(Deserialize)]
-struct Body {
-    metadata: Metadata,
-    spec: Value,
-}
-
-#[derive(Deserialize)]
-struct Metadata {
-    namespace: String,
-    labels: Option<Value>,
-    annotations: Option<Value>,
 }
 
 /// In one namespace or in all, in the order of their namespaces.
@@ -80,27 +43,25 @@ pub async fn list(api: &Api, kinds: &[Kind], namespace: Option<&str>) -> api::Re
 /// `None` for an object that has no PVC, has finished, or is controlled by one of `CONTROLLERS`, which is explained in
 /// its place. Each pod of any other controller, such as a database's operator, is a workload of its own.
 pub fn workload(kind: Kind, object: &Object) -> Option<Workload> {
-    let Header { metadata, status } = object.fields().ok()?;
-    let is_known =
-        |owner: &Owner| CONTROLLERS.iter().any(|kind| kind.name == owner.kind && kind.api_version == owner.api_version);
+    let (owners, status): (_, Status) = (object.owners().ok()?, object.status().ok()?);
+    let is_controlled = owners
+        .iter()
+        .filter(|owner| owner.controller == Some(true))
+        .any(|owner| CONTROLLERS.iter().any(|kind| kind.name == owner.kind && kind.api_version == owner.api_version));
     let is_old_revision = kind.name == "ReplicaSet" && status.replicas == Some(0);
     let has_finished = matches!(&*status.phase, "Succeeded" | "Failed") || status.completion_time.is_some();
-    if is_old_revision
-        || has_finished
-        || metadata.owner_references.iter().any(|owner| owner.controller && is_known(owner))
-    {
+    if is_controlled || is_old_revision || has_finished {
         return None;
     }
-    let Body { metadata: Metadata { namespace, labels, annotations }, mut spec } = object.fields().ok()?;
+    let mut spec: Value = object.spec_within(usize::MAX).ok()?;
     if kind == POD {
         // `kubectl debug` adds these, and no new pod may have them.
         spec.as_object_mut()?.remove("ephemeralContainers");
     }
-    let mut metadata = json!({"name": object.name(), "namespace": namespace});
-    json_patch::merge(&mut metadata, &json!({"labels": labels, "annotations": annotations}));
-    let document = Document {
-        origin: "the cluster".into(),
-        object: json!({"kind": kind.name, "metadata": metadata, "spec": spec}),
-    };
-    Workload::new(&document, &namespace).ok()?.filter(Workload::has_a_claim)
+    let labels = object.labels().ok()?.to_map();
+    let annotations: Value = object.annotations(|_| true).ok()?.iter().collect();
+    let metadata = json!({"name": object.name(), "labels": labels, "annotations": annotations});
+    let copy = json!({"kind": kind.name, "metadata": metadata, "spec": spec});
+    let document = Document { origin: "the cluster".into(), object: copy };
+    Workload::new(&document, object.namespace()).ok()?.filter(Workload::has_a_claim)
 }

@@ -3,10 +3,16 @@
 use std::path::{Path, PathBuf};
 
 use common::{
-    cluster::object::{LARGEST_CLAIM_SPEC, Object, Unreadable},
+    cluster::{
+        claim_ref::ClaimRef,
+        object::{LARGEST_CLAIM_SPEC, Object, Unreadable},
+    },
     values::text,
 };
-use k8s_openapi::api::core::v1::{NodeSelectorTerm, VolumeNodeAffinity};
+use k8s_openapi::api::core::v1::{
+    CSIPersistentVolumeSource, HostPathVolumeSource, LocalVolumeSource, NFSVolumeSource, NodeSelectorTerm,
+    VolumeNodeAffinity,
+};
 use serde::Deserialize;
 
 /// An annotation of a PV. kubelet adds the gid in it to the supplemental groups of every pod that mounts the PV.
@@ -31,48 +37,12 @@ impl BoundClaim {
 pub struct BoundVolume {
     #[serde(skip)]
     pub group: Option<u32>,
-    claim_ref: Option<ClaimReference>,
-    host_path: Option<Directory>,
-    local: Option<Directory>,
-    nfs: Option<Export>,
-    csi: Option<Csi>,
+    pub claim_ref: Option<ClaimRef>,
+    host_path: Option<HostPathVolumeSource>,
+    local: Option<LocalVolumeSource>,
+    nfs: Option<NFSVolumeSource>,
+    csi: Option<CSIPersistentVolumeSource>,
     node_affinity: Option<VolumeNodeAffinity>,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default)]
-struct ClaimReference {
-    namespace: String,
-    name: String,
-    uid: Option<String>,
-}
-
-#[derive(Debug, Deserialize)]
-struct Directory {
-    path: String,
-}
-
-#[derive(Debug, Deserialize)]
-struct Export {
-    server: String,
-    path: String,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Csi {
-    volume_attributes: NfsAttributes,
-}
-
-/// As csi-driver-nfs names an export.
-#[derive(Debug, Default, Deserialize)]
-#[serde(default)]
-struct NfsAttributes {
-    server: Option<String>,
-    share: Option<String>,
-    subdir: Option<String>,
-    #[serde(rename = "subDir")]
-    sub_dir: Option<String>,
 }
 
 /// The directory that a PV stands for.
@@ -96,17 +66,12 @@ impl BoundVolume {
     }
 
     pub fn is_bound_to(&self, claim: &BoundClaim) -> bool {
-        self.claim_ref.as_ref().and_then(|reference| reference.uid.as_ref()) == Some(&claim.uid)
-    }
-
-    /// The key of the PVC that its `claimRef` names.
-    pub fn claim(&self) -> Option<String> {
-        self.claim_ref.as_ref().map(|claim| format!("{}/{}", claim.namespace, claim.name))
+        self.claim_ref.as_ref().is_some_and(|reference| *reference.uid == claim.uid)
     }
 
     /// The path on the node that the PV names. That of a `local` PV may be a block device.
     pub fn node_path(&self) -> Option<&str> {
-        self.host_path.as_ref().or(self.local.as_ref()).map(|directory| &*directory.path)
+        self.host_path.as_ref().map(|source| &*source.path).or(self.local.as_ref().map(|source| &*source.path))
     }
 
     /// Whether kubelet mounts it below its directory for the pod, as it does with all but `hostPath`.
@@ -147,12 +112,14 @@ impl BoundVolume {
             host: Host::NfsServer(server.to_lowercase()),
             path: text::clean_path(path).into(),
         };
-        if let Some(Export { server, path }) = &self.nfs {
+        if let Some(NFSVolumeSource { server, path, .. }) = &self.nfs {
             return Some(export(server, path));
         }
-        if let Some(Csi { volume_attributes: NfsAttributes { server, share, subdir, sub_dir } }) = &self.csi {
-            let below = subdir.as_deref().or(sub_dir.as_deref()).unwrap_or_default();
-            return Some(export(server.as_ref()?, &format!("{}/{below}", share.as_ref()?)));
+        if let Some(csi) = &self.csi {
+            // As csi-driver-nfs names an export.
+            let get = |name| csi.volume_attributes.as_ref()?.get(name).map(String::as_str);
+            let below = get("subdir").or(get("subDir")).unwrap_or_default();
+            return Some(export(get("server")?, &format!("{}/{below}", get("share")?)));
         }
         let nodes = self.terms().and_then(|terms| terms.iter().map(named_nodes).collect::<Option<Vec<_>>>());
         Some(Source {

@@ -5,7 +5,10 @@ use common::{
         condition::{self, Reported},
         object::{Object, Part},
     },
-    values::{quantity::Size, text::quote},
+    values::{
+        quantity::Size,
+        text::{quote, resolve_path},
+    },
 };
 use fixer::{Modes, modes};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
@@ -115,7 +118,7 @@ fn action(spec: &Spec, rule: &initializer::PvcInitializer) -> Result<Action, Str
             if container.get("image").and_then(Value::as_str).is_none_or(|image| image.trim().is_empty()) {
                 return Err(format!("the container {} has no image", quote(wanted)));
             }
-            Ok(Action::Template { container: container.clone(), root: resolve(&rule.mount_path_root) })
+            Ok(Action::Template { container: container.clone(), root: resolve_path(&rule.mount_path_root) })
         }
         (None, Some(ownership)) => {
             if let Some(name) = ownership.exclude.iter().flatten().find(|name| fixer::parse_name(name).is_err()) {
@@ -133,19 +136,6 @@ fn action(spec: &Spec, rule: &initializer::PvcInitializer) -> Result<Action, Str
         }
         _ => Err("give exactly one of ownership and initContainerName".into()),
     }
-}
-
-/// An absolute path without `.` and `..`.
-fn resolve(path: &str) -> String {
-    let mut parts = Vec::new();
-    for part in path.split('/') {
-        match part {
-            "" | "." => {}
-            ".." => drop(parts.pop()),
-            _ => parts.push(part),
-        }
-    }
-    format!("/{}", parts.join("/"))
 }
 
 pub const RESOURCES: [&str; 3] = ["cpu", "memory", "ephemeral-storage"];

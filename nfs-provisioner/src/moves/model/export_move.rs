@@ -185,7 +185,7 @@ impl Route {
         // volume, so if the move goes to another server, every CSI volume of the server counts.
         let any_path = source.is_csi && self.from.server != self.to.server;
         // `/x/../old` ends in `/old`, and `/old/../x` passes through it.
-        let paths = || [source.resolved_path(), text::clean_path(source.path.trim())];
+        let paths = || [text::resolve_path, text::clean_path].map(|clean| clean(source.path.trim()));
         source.names(&directory.server) && (any_path || paths().iter().any(|path| directory.overlaps_path(path)))
     }
 }

@@ -33,7 +33,8 @@ impl OtherVolume {
         TRACKERS.iter().any(|(key, _)| *key == name)
     }
 
-    pub fn new(source: Source, object: &Object, annotations: &Annotations, has_owner_references: bool) -> Self {
+    pub fn new(source: Source, object: &Object, annotations: &Annotations) -> Self {
+        let has_owner_references = object.owners() != Ok(Vec::new());
         let labels = object.labels().ok().filter(|_| !source.is_csi);
         let tracked_by = TRACKERS.into_iter().find_map(|(key, tool)| {
             let value = annotations.get(key).or_else(|| labels.as_ref()?.get(key))?;

@@ -1,6 +1,6 @@
 //! Which PVs a move takes, in which order, and why it leaves the others.
 
-use common::cluster::kind::Key;
+use common::{cluster::kind::Key, values::text};
 
 use crate::{
     model::{
@@ -19,8 +19,8 @@ impl<'a> Planner<'a> {
             if source.is_csi {
                 return Err("it is a CSI volume, which no move rewrites");
             }
-            let path =
-                Path::parse(&source.resolved_path()).map_err(|_| "its path is not one that a claim could have")?;
+            let path = text::resolve_path(source.path.trim());
+            let path = Path::parse(&path).map_err(|_| "its path is not one that a claim could have")?;
             let export = Export { server: route.from.server.clone(), path, read_only: source.read_only };
             let to = route.from.translate(&export, &route.to).ok_or("its path leads above the prefix")?;
             if self.state.volumes.unreadable(&volume.name).is_some() {
