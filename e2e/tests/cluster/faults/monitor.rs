@@ -150,7 +150,9 @@ pub fn state(cluster: &Cluster) -> Value {
         ];
         // The keeper's marker is there only if it had to write, which depends on who was quicker.
         let annotations = if spec["local"].is_null() { keys(&metadata["annotations"]) } else { Vec::new() };
-        json!([spec["nfs"], spec["local"], owner, terms, annotations, owes_a_wake(volume)])
+        // A PVC may bind before the keeper has woken the scheduler, and nobody waits for that PV any more.
+        let is_awaited = owes_a_wake(volume) && spec["claimRef"]["uid"].is_null();
+        json!([spec["nfs"], spec["local"], owner, terms, annotations, is_awaited])
     });
     volumes.sort();
     let (secret, hooks) = (cluster.get(SECRET, CERTIFICATE), cluster.get(CONFIGURATION, WEBHOOK)["webhooks"].take());

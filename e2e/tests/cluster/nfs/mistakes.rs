@@ -63,8 +63,10 @@ fn a_resize_that_cannot_be_finished_is_told() {
 /// Kubernetes' own first write to a claim would fail, with the Warning `ProvisioningFailed`, if ours came before it.
 #[test]
 fn a_refusal_is_written_after_kubernetes_has_named_the_provisioner() {
-    let (cluster, tenant, (sender, versions)) = (shared(), shared().tenant("in-turn"), std::sync::mpsc::channel());
-    tenant.create(&e2e::objects::claim("in-turn/for-the-watch-to-list", ""));
+    // Other tests put PVCs into the shared cluster that the observer cannot read.
+    let cluster = e2e::cluster::Cluster::with(e2e::NFS, &[]);
+    let _service = cluster.run(e2e::NFS, &[]);
+    let (tenant, (sender, versions)) = (cluster.tenant("in-turn"), std::sync::mpsc::channel());
     let _watch = cluster.observe(e2e::objects::CLAIM, move |claim, _| {
         let annotations = &claim["metadata"]["annotations"];
         if claim["metadata"]["namespace"] == "in-turn" && annotations["pvkit.dev/problem"].is_string() {
