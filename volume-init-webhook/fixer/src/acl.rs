@@ -54,12 +54,10 @@ impl Acl {
         bytes
     }
 
-    /// Gives the owning group `bits`, for a mask that is about to grow by them. A named entry may hold bits that only
-    /// the old mask kept from it, so it loses those.
-    pub fn grant_owning_group(&mut self, bits: u32, old_mask: u32) {
-        self.owning_group |= bits;
+    /// Takes all but these bits from the named entries.
+    pub fn limit_named(&mut self, bits: u32) {
         for named in self.users.values_mut().chain(self.groups.values_mut()) {
-            *named &= old_mask | !bits;
+            *named &= bits;
         }
     }
 }

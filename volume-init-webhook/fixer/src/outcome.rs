@@ -111,19 +111,20 @@ impl Why {
     }
 
     /// A message names one thing, and the highest number wins. Another user's data outranks root's: whoever is told to
-    /// name an owner must hear that this locks somebody out. Of equals, a place is named before what lies below it.
+    /// name an owner must hear that this locks somebody out. Of equals, what a known user lacks is certain and comes
+    /// first, then what needs the most to mend, then a place before what lies below it.
     pub(crate) fn gravity(&self) -> u8 {
         match self {
             Self::RootStaysOwner(_) => 1,
             Self::NotOnVolume => 2,
-            Self::Unusable(Unusable { remedy, is_another_workloads, is_place, .. }) => {
+            Self::Unusable(Unusable { user, remedy, is_another_workloads, is_place, .. }) => {
                 let by_remedy = match remedy {
                     Remedy::RunAsOwner => 10,
                     Remedy::JoinGroup => 20,
                     Remedy::GoDeeper | Remedy::NameOwner(_) => 30,
                     Remedy::RunAsOrNameOwner(_) => 40,
                 };
-                by_remedy + 2 * u8::from(*is_another_workloads) + u8::from(*is_place)
+                by_remedy + 4 * u8::from(user.uid.is_some()) + 2 * u8::from(*is_another_workloads) + u8::from(*is_place)
             }
             Self::Refused(_) => 50,
             Self::HardLink | Self::PrivateData | Self::OtherVolume | Self::TooDeep => 60,

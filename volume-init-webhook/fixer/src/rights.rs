@@ -82,7 +82,9 @@ impl Rights {
     pub fn with_group(mut self, gid: u32, bits: u32) -> Self {
         let mask = self.mask();
         if let Some(acl) = &mut self.acl {
-            acl.grant_owning_group(bits, mask);
+            acl.owning_group |= bits;
+            // The mask grows by `bits`. A named entry may hold some of those, which only the old mask kept from it.
+            acl.limit_named(mask | !bits);
         }
         self.gid = gid;
         self.mode |= bits << 3;
@@ -98,7 +100,9 @@ impl Rights {
     }
 
     pub fn with_mode(self, mode: u32) -> Self {
-        let gid = self.gid;
-        Self { mode, ..self.with_group(gid, (mode >> 3) & ALL) }
+        let (gid, mask) = (self.gid, (mode >> 3) & ALL);
+        let mut exact = Self { mode, ..self.with_group(gid, mask) };
+        exact.acl.iter_mut().for_each(|acl| acl.limit_named(mask));
+        exact
     }
 }
