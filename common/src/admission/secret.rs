@@ -19,7 +19,7 @@ use crate::{
     cluster::{
         api::{self, Api, Error},
         connection::Cluster,
-        kind::Kind,
+        kind::{Kind, SECRET},
         queue::Queue,
         watch,
     },
@@ -27,7 +27,6 @@ use crate::{
     serve::{metrics, readiness::Hold},
 };
 
-const SECRET: Kind = Kind::new("v1", "Secret", "secrets");
 pub const CONFIGURATION: Kind =
     Kind::new("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", "mutatingwebhookconfigurations");
 

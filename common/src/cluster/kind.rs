@@ -15,6 +15,7 @@ pub struct Kind {
 pub const CLAIM: Kind = Kind::new("v1", "PersistentVolumeClaim", "persistentvolumeclaims");
 pub const VOLUME: Kind = Kind::new("v1", "PersistentVolume", "persistentvolumes");
 pub const POD: Kind = Kind::new("v1", "Pod", "pods");
+pub const SECRET: Kind = Kind::new("v1", "Secret", "secrets");
 pub const DAEMON_SET: Kind = Kind::new("apps/v1", "DaemonSet", "daemonsets");
 pub const STORAGE_CLASS: Kind = Kind::new("storage.k8s.io/v1", "StorageClass", "storageclasses");
 pub const NAMESPACE: Kind = Kind::new("v1", "Namespace", "namespaces");

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{
     api::{self, Api},
-    cache::Update,
+    cache::{Cache, Update},
     connection::Cluster,
     kind::Kind,
     object::{Object, Trimmed},
@@ -13,7 +13,7 @@ use super::{
 };
 
 /// Applies one update to the state `S`, which has the caches.
-pub type Apply<S> = Box<dyn FnOnce(&mut S)>;
+pub type Apply<'a, S> = Box<dyn FnOnce(&mut S) + 'a>;
 type WithState<S> = Arc<dyn Fn(Apply<S>) + Send + Sync>;
 type SeeListed<S> = Box<dyn Fn(&mut S, &Object)>;
 type StartWatch<S> = Box<dyn FnOnce(&Cluster, WithState<S>)>;
@@ -30,16 +30,23 @@ impl<S: 'static> Source<S> {
     pub fn new<V: 'static>(
         query: Query,
         trim: impl Fn(&Object) -> Trimmed<V> + Clone + Send + 'static,
-        see: fn(&mut S, Update<V>),
+        see: impl Fn(&mut S, Update<V>) + Clone + Send + 'static,
     ) -> Self {
-        let (kind, watch) = (query.kind, Watch::new(query.clone(), trim.clone()));
-        Self {
-            query,
-            see_listed: Box::new(move |state, object| see(state, Update::Listed(object.seen(kind, &trim)))),
-            start_watch: Box::new(move |cluster, with_state| {
-                watch.spawn(cluster, move |update| with_state(Box::new(move |state| see(state, update))));
-            }),
-        }
+        let (kind, watch, see_watched) = (query.kind, Watch::new(query.clone(), trim.clone()), see.clone());
+        let start_watch = move |cluster: &Cluster, with_state: WithState<S>| {
+            watch.spawn(cluster, move |update| with_state(Box::new(|state| see_watched(state, update))));
+        };
+        let see_listed = move |state: &mut S, object: &Object| see(state, Update::Listed(object.seen(kind, &trim)));
+        Self { query, see_listed: Box::new(see_listed), start_watch: Box::new(start_watch) }
+    }
+
+    /// For a cache whose changes call for no work.
+    pub fn plain<V: 'static>(
+        query: Query,
+        trim: fn(&Object) -> Trimmed<V>,
+        cache: fn(&mut S) -> &mut Cache<V>,
+    ) -> Self {
+        Self::new(query, trim, move |state, update| drop(cache(state).apply(update)))
     }
 }
 

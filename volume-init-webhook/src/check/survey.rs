@@ -8,7 +8,7 @@ use common::{
     cluster::{
         api,
         events::Note,
-        kind::{self, CLAIM, Key, NAMESPACE, POD},
+        kind::{self, CLAIM, Key, NAMESPACE, POD, SECRET},
         object::Object,
         query::Query,
     },
@@ -81,7 +81,7 @@ impl Survey {
         if state.rules().iter().any(|rule| rule.matcher.workspace.is_some()) {
             caches::load(install, &[WORKSPACE], &mut state).await?;
         }
-        let pull_secrets = caches::load_pull_secrets(&install.api, &options, &mut state).await;
+        let pull_secrets = caches::load(install, &[SECRET], &mut state).await;
         let mut surveyor =
             Surveyor { state: &state, options: options.clone(), in_use: BTreeSet::new(), found: Found::default() };
         if pull_secrets.is_err() {

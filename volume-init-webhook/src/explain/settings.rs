@@ -6,7 +6,10 @@ use clap::{Args, Parser};
 use common::{
     admission::CONFIGURATION,
     check::Install,
-    cluster::api::{self, Api, Error},
+    cluster::{
+        api::{self, Api, Error},
+        kind::SECRET,
+    },
     serve::settings,
 };
 
@@ -61,7 +64,7 @@ pub async fn installed(api: &Api, state: &mut State) -> api::Result<Options> {
             "warning: assuming that the webhook is called for every pod, and that there is no LimitRange: {error}"
         );
     }
-    if let Err(error) = caches::load_pull_secrets(api, &options, state).await {
+    if let Err(error) = caches::load(&install, &[SECRET], state).await {
         eprintln!("warning: assuming that every namespace has the pull secret: {error}");
         options.fixer_pull_secret.clear();
     }

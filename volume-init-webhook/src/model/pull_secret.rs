@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 
 use base64::{Engine, alphabet::STANDARD, engine::general_purpose};
-use common::cluster::{kind::Kind, object::Object};
+use common::cluster::object::Object;
 use k8s_openapi::ByteString;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-pub const SECRET: Kind = Kind::new("v1", "Secret", "secrets");
 const DOCKER_HUB: &str = "docker.io";
 
 #[derive(Deserialize)]

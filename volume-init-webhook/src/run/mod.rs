@@ -1,7 +1,6 @@
 //! The webhook: keeps the caches that reviews are answered from, and reports each Initializer's status.
 
 mod admit;
-mod pull_secrets;
 mod report;
 
 use std::sync::{Arc, Mutex};
@@ -41,13 +40,12 @@ pub fn spawn(cluster: &Cluster, options: Options, configuration: &str) -> Arc<Co
     });
     let queue = Queue::default();
     let (watcher, reporter, changed) = (controller.clone(), controller.clone(), queue.clone());
-    sources::watch(cluster, caches::sources(configuration), move |apply| {
+    sources::watch(cluster, caches::sources(configuration, &controller.options), move |apply| {
         let mut state = lock(&watcher.state);
         apply(&mut state);
         state.changed_initializers.drain(..).for_each(|name| changed.add(name));
         watcher.cache_changed.notify_waiters();
     });
-    pull_secrets::spawn(cluster, &controller);
     report::spawn(cluster, controller.clone());
     queue.spawn(cluster, move |name| reporter.clone().report(name));
     controller

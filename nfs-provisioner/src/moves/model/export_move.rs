@@ -21,9 +21,11 @@ use crate::model::export::{Export, Path, Server, Source};
 pub const MOVE: Kind = Kind::new("pvkit.dev/v1alpha1", "NfsExportMove", "nfsexportmoves");
 
 /// No move would lead from the earlier `to`, so its PVs would stay there. Turning the move round is the way back.
+#[cfg_attr(not(test), expect(dead_code, reason = "only the CRD has it, which a test writes"))]
 const TO_STAYS: &str = "self.spec.to == oldSelf.spec.to || !has(oldSelf.status) || !has(oldSelf.status.moved) \
     || (oldSelf.status.moved == 0 && oldSelf.status.phase != 'Moving') \
     || (self.spec.from.server == oldSelf.spec.to.server && self.spec.from.pathPrefix == oldSelf.spec.to.pathPrefix)";
+#[cfg_attr(not(test), expect(dead_code, reason = "only the CRD has it, which a test writes"))]
 const WHY_TO_STAYS: &str = "spec.to cannot change, as PVs have moved there. To correct it, keep this move and add one \
     like it, from this spec.to to the right directory. If one of the two lies inside the other, swap from and to, and \
     create the move again once the PVs are back.";
