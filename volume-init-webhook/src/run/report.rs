@@ -4,18 +4,18 @@
 //! Event has expired does a restart bring the Warning back, if its cause is still there.
 
 use std::{
-    collections::HashSet,
     sync::{Arc, Mutex},
     time::Duration,
 };
 
 use common::{
     cluster::{
-        api::{self, Error},
-        cache::{Cache, Update},
+        api::{self},
+        cache::{Cache, Change},
         connection::Cluster,
         events::{Events, Note},
-        kind::Target,
+        kind::Key,
+        object::Object,
         query::Query,
         queue::Queue,
         watch::Watch,
@@ -23,7 +23,6 @@ use common::{
     lock,
     serve::metrics::{self, Gauge},
 };
-use tokio::time::MissedTickBehavior;
 
 use super::Controller;
 use crate::{
@@ -31,91 +30,61 @@ use crate::{
     plan::findings::{self, FAILED, Findings, MISSED},
 };
 
-/// Fifty Events a second at most.
-const PAUSE: Duration = Duration::from_millis(20);
-/// The Events in one round. The next round again takes failures before missed pods.
-const ROUND: usize = 100;
+/// Twenty-five Events a second at most, for each reason.
+const PAUSE: Duration = Duration::from_millis(40);
 
-/// The queue's only key: some pod may need an Event.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-struct Reports;
-
+/// Reports the pods that have one reason. Each has its own queue, so a failure never waits behind many missed pods.
 struct Reporter {
+    reason: &'static str,
+    pods: Gauge,
+    queue: Queue<Key>,
+    findings: Arc<Mutex<Cache<Findings>>>,
     events: Events,
-    findings: Mutex<Cache<Findings>>,
-    /// The names of the notes that have their Event.
-    told: Mutex<HashSet<String>>,
-    queue: Queue<Reports>,
-    gauges: [(&'static str, Gauge); 2],
+    /// Held from one Event to the end of the pause after it.
+    turn: tokio::sync::Mutex<()>,
 }
 
 pub(super) fn spawn(cluster: &Cluster, controller: Arc<Controller>) {
-    let reporter = Arc::new(Reporter {
-        events: cluster.events.clone(),
-        findings: Mutex::default(),
-        told: Mutex::default(),
-        queue: Queue::default(),
-        gauges: [
-            (MISSED, metrics::gauge("pods_missed", "Pods that lack an init container which a rule would have added")),
-            (FAILED, metrics::gauge("pods_init_failed", "Pods whose injected container did not prepare its volume")),
-        ],
+    let all = Arc::new(Mutex::<Cache<Findings>>::default());
+    let gauges = [
+        (MISSED, metrics::gauge("pods_missed", "Pods that lack an init container which a rule would have added")),
+        (FAILED, metrics::gauge("pods_init_failed", "Pods whose injected container did not prepare its volume")),
+    ];
+    let reporters = gauges.map(|(reason, pods)| {
+        let (queue, findings, events) = (Queue::default(), all.clone(), cluster.events.clone());
+        let reporter = Arc::new(Reporter { reason, pods, queue, findings, events, turn: ().into() });
+        let worker = reporter.clone();
+        reporter.queue.spawn(cluster, move |pod| worker.clone().tell(pod));
+        reporter
     });
-    let watcher = reporter.clone();
-    Watch::new(Query::all(POD), move |pod| Ok(findings::examine(pod, &lock(&controller.state), &controller.options)))
-        .spawn_last(cluster, move |update| watcher.see(update));
-    reporter.queue.clone().spawn(cluster, move |Reports| reporter.clone().tell());
+    let examine = move |pod: &Object| Ok(findings::examine(pod, &lock(&controller.state), &controller.options));
+    Watch::new(Query::all(POD), examine).spawn_last(cluster, move |update| {
+        for change in lock(&all).apply(update) {
+            reporters.iter().for_each(|reporter| reporter.see(&change));
+        }
+    });
 }
 
 impl Reporter {
-    fn see(&self, update: Update<Findings>) {
-        for change in lock(&self.findings).apply(update) {
-            for (reason, gauge) in &self.gauges {
-                let counts = |findings: &Findings| {
-                    !findings.has_succeeded && findings.notes.iter().any(|(_, note)| note.reason == *reason)
-                };
-                gauge.inc_by(change.difference(counts));
-            }
-            match (&change.old, &change.new) {
-                (old, Some(new)) if old.as_ref().is_none_or(|old| old.notes != new.notes) => self.queue.add(Reports),
-                (Some(gone), None) => {
-                    for (name, _) in &gone.notes {
-                        lock(&self.told).remove(name);
-                    }
-                }
-                _ => {}
-            }
+    fn notes<'a>(&self, findings: &'a Findings) -> Vec<&'a (String, Note)> {
+        findings.notes.iter().filter(|(_, note)| note.reason == self.reason).collect()
+    }
+
+    fn see(&self, change: &Change<Findings>) {
+        self.pods.inc_by(change.difference(|found| !found.has_succeeded && !self.notes(found).is_empty()));
+        let [old, new] = [&change.old, &change.new].map(|found| found.as_ref().map(|found| self.notes(found)));
+        if old != new {
+            self.queue.add(change.key.clone());
         }
     }
 
-    async fn tell(self: Arc<Self>) -> api::Result<()> {
-        let mut pace = tokio::time::interval(PAUSE);
-        pace.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        for (pod, name, note) in self.next_round() {
-            match self.events.deliver(pod, note, name.clone()).await {
-                Ok(()) => {}
-                // A namespace that is being deleted takes no Event. That must not keep the other pods waiting.
-                Err(Error::Refused(cause)) => {
-                    tracing::warn!("cannot create an Event: {cause}");
-                    metrics::outcome("EventDropped");
-                }
-                Err(error) => return Err(error),
-            }
-            lock(&self.told).insert(name);
-            self.queue.add(Reports);
-            pace.tick().await;
+    async fn tell(self: Arc<Self>, pod: Key) -> api::Result<()> {
+        let Some(found) = lock(&self.findings).get(&pod).cloned() else { return Ok(()) };
+        for (name, note) in self.notes(&found) {
+            let _turn = self.turn.lock().await;
+            self.events.deliver(found.pod.clone(), note.clone(), name.clone()).await?;
+            tokio::time::sleep(PAUSE).await;
         }
         Ok(())
-    }
-
-    /// Notes that have no Event yet, each with its pod and its name.
-    fn next_round(&self) -> Vec<(Target, String, Note)> {
-        let (findings, told) = (lock(&self.findings), lock(&self.told));
-        let untold = |reason| {
-            let notes = findings.iter().flat_map(|(_, found)| found.notes.iter().map(move |note| (&found.pod, note)));
-            let told = &told;
-            notes.filter(move |(_, (name, note))| note.reason == reason && !told.contains(name))
-        };
-        let next = untold(FAILED).chain(untold(MISSED)).take(ROUND);
-        next.map(|(pod, (name, note))| (pod.clone(), name.clone(), note.clone())).collect()
     }
 }
