@@ -9,7 +9,7 @@ use common::{
     cluster::{
         api::{self, Api},
         kind::{self, CLAIM, Target, VOLUME},
-        object::{Object, Unreadable},
+        object::{Object, Seen},
         query::Query,
     },
 };
@@ -61,15 +61,6 @@ pub struct Binding {
     pub volume: BoundVolume,
 }
 
-struct WaitingPod {
-    pod: Pod,
-    waiters: usize,
-    requests: Vec<Request>,
-    inline: Vec<String>,
-    /// The values of its variables, by the path that a `fieldRef` gives.
-    fields: HashMap<String, String>,
-}
-
 /// The PVC `key` and the PV that is bound to it.
 pub async fn binding(api: &Api, key: Option<&str>) -> api::Result<Result<Binding, String>> {
     let Some(key) = key else { return Ok(Err("it is no PVC".into())) };
@@ -86,8 +77,12 @@ pub async fn binding(api: &Api, key: Option<&str>) -> api::Result<Result<Binding
 /// The webhook's own decision, made again. `None` if the pod `key` no longer has this request.
 pub async fn work(api: &Api, key: &str, request: &Request, configuration: &str) -> api::Result<Option<Work>> {
     let Some(reply) = api.get(POD, key).await? else { return Ok(None) };
-    let seen = reply.read(|object| WaitingPod::read(object).map(Some))?;
-    let Ok(Some(WaitingPod { pod, waiters, requests, inline, fields })) = seen.value else { return Ok(None) };
+    let read = |object: &Object| {
+        let pod = Pod::read(object)?;
+        Ok(Some((pending::unanswered(object, &pod)?, pod_field::values(object, &pod.spec)?, pod)))
+    };
+    let Seen { target, value: Ok(Some((pending, fields, pod))) } = reply.read(read)? else { return Ok(None) };
+    let requests: Vec<_> = pending.into_iter().map(|pending| pending.request).collect();
     if requests.first() != Some(request) {
         return Ok(None);
     }
@@ -121,18 +116,10 @@ pub async fn work(api: &Api, key: &str, request: &Request, configuration: &str) 
         (requests.iter().map(assign).collect(), facts.wanted)
     };
     let decided = fetch::decide(Some(api), &mut fetched, None, decide).await;
-    decided.error.map_or(Ok(Some(Work { pod: seen.target, waiters, requests: decided.value, inline })), Err)
-}
-
-impl WaitingPod {
-    fn read(object: &Object) -> Result<Self, Unreadable> {
-        let pod = Pod::read(object)?;
-        let requests: Vec<_> = pending::unanswered(object, &pod)?.into_iter().map(|pending| pending.request).collect();
-        let inline = pod.spec.volumes.iter().filter(|volume| volume.is_inline_storage());
-        let inline = inline.map(|volume| volume.name.clone()).collect();
-        let waiters = pod.spec.init_containers.iter().filter_map(Container::waiter).count();
-        Ok(Self { fields: pod_field::values(object, &pod.spec)?, pod, waiters, requests, inline })
-    }
+    let inline = pod.spec.volumes.iter().filter(|volume| volume.is_inline_storage());
+    let inline = inline.map(|volume| volume.name.clone()).collect();
+    let waiters = pod.spec.init_containers.iter().filter_map(Container::waiter).count();
+    decided.error.map_or(Ok(Some(Work { pod: target, waiters, requests: decided.value, inline })), Err)
 }
 
 /// Fills the pod's `fields` into the task's places, as kubelet would for a container.

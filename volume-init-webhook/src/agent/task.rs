@@ -214,7 +214,7 @@ impl Task {
                         turn = Some(self.turn(&claim, location).await);
                         continue;
                     };
-                    self.run_in_thread(self.worker(location, binding, asked), assignments, turn).await
+                    run_in_thread(self.worker(location, binding, asked), assignments, turn).await
                 }
             };
             let answers = match answers {
@@ -248,6 +248,7 @@ impl Task {
 
     fn worker(&self, location: &Location, Binding { claim, volume }: &Binding, asked: Instant) -> Worker {
         Worker {
+            host_root: self.node.settings.host_root.clone(),
             location: location.clone(),
             group: volume.group,
             other_volumes: self.node.volumes_inside(volume),
@@ -256,24 +257,6 @@ impl Task {
             asked,
             monitor: self.monitor.clone(),
         }
-    }
-
-    /// The thread keeps the PVC's lock and the permits until it ends, also if this task is aborted. An error is the
-    /// answer for all assignments.
-    async fn run_in_thread(
-        &self,
-        worker: Worker,
-        assignments: Vec<Result<Assignment, String>>,
-        (mut finished, permits): Turn,
-    ) -> Result<Vec<Answer>, Answer> {
-        let ((sender, receiver), host_root) = (oneshot::channel(), self.node.settings.host_root.clone());
-        // If the thread cannot be started, the sender is dropped with it.
-        let _ = thread::Builder::new().spawn(move || {
-            let _permits = permits;
-            let _ = sender.send(worker.run(&host_root, assignments, &mut finished));
-        });
-        let answers = receiver.await.unwrap_or_else(|_| Err("the node agent cannot start a thread".into()));
-        answers.map_err(|why| Answer::refusal(OUT_OF_REACH, &why))
     }
 
     async fn write(&self, change: impl Fn(&mut BTreeMap<String, VolumeStatus>) + Sync) -> api::Result<()> {
@@ -298,6 +281,23 @@ impl Task {
     fn namespace(&self) -> &str {
         kind::split(&self.pod).0.unwrap_or_default()
     }
+}
+
+/// The thread keeps the PVC's lock and the permits until it ends, also if the task is aborted. An error is the answer
+/// for all assignments.
+async fn run_in_thread(
+    worker: Worker,
+    jobs: Vec<Result<Assignment, String>>,
+    turn: Turn,
+) -> Result<Vec<Answer>, Answer> {
+    let (sender, receiver) = oneshot::channel();
+    // If the thread cannot be started, the sender is dropped with it.
+    let _ = thread::Builder::new().spawn(move || {
+        let (mut finished, _permits) = turn;
+        let _ = sender.send(worker.run(jobs, &mut finished));
+    });
+    let answers = receiver.await.unwrap_or_else(|_| Err("the node agent cannot start a thread".into()));
+    answers.map_err(|why| Answer::refusal(OUT_OF_REACH, &why))
 }
 
 /// Calls again for as long as the API server does not answer. The task ends with its pod.

@@ -39,7 +39,7 @@ pub async fn check(install: &Install, survey: Result<&Survey, Error>, report: &m
 
 async fn presence(install: &Install, Survey { options, found, .. }: &Survey, daemon_set: Option<&Value>) -> Findings {
     let mut problems = Vec::new();
-    if daemon_set.is_none() || options.agent.node_agent == AgentUse::Off {
+    if daemon_set.is_none() || options.node_agent == AgentUse::Off {
         let switch_on = daemon_set.map_or(INSTALL_IT, |_| "Give the webhook --node-agent=fallback");
         let remedy = format!("{switch_on}. If those volumes need no change, take their namespace out of the rule.");
         let problem = |workload| Problem::new(format!("{workload} needs the node agent, which is not in use"), &remedy);

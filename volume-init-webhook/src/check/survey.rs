@@ -43,6 +43,8 @@ pub struct Survey {
 
 #[derive(Default)]
 pub struct Found {
+    /// The namespaces in which a workload has a PVC.
+    in_use: BTreeSet<String>,
     /// By namespace, for each in which a rule applies.
     pub trials: BTreeMap<String, Vec<Trial>>,
     /// The namespaces in which a pod has or would get the built-in container or a waiter.
@@ -64,14 +66,6 @@ pub struct Trial {
     pub without: Value,
 }
 
-struct Surveyor<'a> {
-    state: &'a State,
-    options: Options,
-    /// The namespaces in which a workload has a PVC.
-    in_use: BTreeSet<String>,
-    found: Found,
-}
-
 impl Survey {
     pub async fn take(install: &Install) -> api::Result<Self> {
         let (options, mut state): (Options, _) = (install.settings()?, State::default());
@@ -82,75 +76,63 @@ impl Survey {
             caches::load(install, &[WORKSPACE], &mut state).await?;
         }
         let pull_secrets = caches::load(install, &[SECRET], &mut state).await;
-        let mut surveyor =
-            Surveyor { state: &state, options: options.clone(), in_use: BTreeSet::new(), found: Found::default() };
+        let (mut assumed, mut found) = (options.clone(), Found::default());
         if pull_secrets.is_err() {
             // Otherwise every namespace would seem to lack the Secret, and no pod would be tried.
-            surveyor.options.fixer_pull_secret.clear();
+            assumed.fixer_pull_secret.clear();
         }
         for workload in stored::list(&install.api, &stored::CONTROLLERS, None).await? {
-            surveyor.see_workload(workload);
+            found.see_workload(workload, &state, &assumed);
         }
-        Query::all(POD).for_each(&install.api, |pod| surveyor.see_pod(pod)).await?;
-        surveyor.see_unused_claims();
-        let found = surveyor.found;
+        Query::all(POD).for_each(&install.api, |pod| found.see_pod(pod, &state, &assumed)).await?;
+        found.see_unused_claims(&state, &assumed);
         Ok(Self { options, state, pull_secrets, found })
     }
 }
 
-impl<'a> Surveyor<'a> {
-    fn decide<'p>(&self, pod: &'p Pod, namespace: &str) -> Decision<'p>
-    where
-        'a: 'p,
-    {
-        let fetched = Fetched::default();
-        let mut facts = Facts::new(self.state, &fetched);
-        if !facts.is_called_for(namespace, &pod.labels) {
-            return Decision::default();
-        }
-        plan::decide(pod, namespace, &self.state.rules(), &mut facts, &self.options)
-    }
+fn decide<'a>(pod: &'a Pod, namespace: &str, state: &'a State, options: &Options) -> Decision<'a> {
+    plan::decide_if_called(pod, namespace, &state.rules(), &mut Facts::new(state, &Fetched::default()), options)
+}
 
-    fn see_workload(&mut self, workload: Workload) {
+impl Found {
+    fn see_workload(&mut self, workload: Workload, state: &State, options: &Options) {
         let Ok(pod) = workload.pod() else { return };
         let (title, namespace) = (workload.title.clone(), workload.namespace.clone());
-        let decision = self.decide(&pod, &namespace);
+        let decision = decide(&pod, &namespace, state, options);
         self.note_workload(&title, &namespace, &pod, &decision);
         self.note_container(&namespace, &pod, &decision, || Some(workload));
     }
 
-    fn see_pod(&mut self, object: &Object) {
+    fn see_pod(&mut self, object: &Object, state: &State, options: &Options) {
         let (key, namespace) = (object.key(), object.namespace());
-        if let Some(findings) =
-            findings::examine(object, self.state, &self.options).filter(|found| !found.has_succeeded)
-        {
-            self.found.warnings.extend(findings.notes.into_iter().map(|(_, note)| (key.clone(), note)));
+        if let Some(findings) = findings::examine(object, state, options).filter(|found| !found.has_succeeded) {
+            self.warnings.extend(findings.notes.into_iter().map(|(_, note)| (key.clone(), note)));
         }
         let has_finished = object.is_deleting() || object.status().is_ok_and(|status: Progress| status.is_finished());
         let (Ok(pod), false) = (Pod::read(object), has_finished) else { return };
         for waiter in pod.spec.init_containers.iter().filter_map(Container::waiter) {
-            self.found.awaited_claims.extend(claim_key(namespace, object.name(), &pod, waiter.volume));
+            self.awaited_claims.extend(claim_key(namespace, object.name(), &pod, waiter.volume));
             if let Some(node) = &pod.spec.node_name {
-                self.found.waiters.entry(node.clone()).or_insert_with(|| key.clone());
+                self.waiters.entry(node.clone()).or_insert_with(|| key.clone());
             }
         }
-        let decision = self.decide(&pod, namespace);
+        let decision = decide(&pod, namespace, state, options);
         self.note_workload(&format!("Pod {key}"), namespace, &pod, &decision);
         self.note_container(namespace, &pod, &decision, || stored::workload(POD, object));
     }
 
     /// A namespace can have a PVC that a rule matches and no workload, perhaps because its pod was refused.
-    fn see_unused_claims(&mut self) {
-        let image = self.options.fixer_image.clone().unwrap_or(NAME.into());
-        for (key, _) in self.state.claims.iter() {
+    fn see_unused_claims(&mut self, state: &State, options: &Options) {
+        let image = options.fixer_image.clone().unwrap_or(NAME.into());
+        for (key, _) in state.claims.iter() {
             let (Some(namespace), claim) = kind::split(key) else { continue };
-            if self.in_use.contains(namespace) || self.found.trials.contains_key(namespace) {
+            if self.in_use.contains(namespace) || self.trials.contains_key(namespace) {
                 continue;
             }
             let (title, object) = (format!("a sample pod for the PVC {key}"), sample_pod(namespace, claim, &image));
             let workload = Workload { title, namespace: namespace.into(), object, claims: Vec::new() };
             let Ok(pod) = workload.pod() else { continue };
-            self.note_container(namespace, &pod, &self.decide(&pod, namespace), || Some(workload));
+            self.note_container(namespace, &pod, &decide(&pod, namespace, state, options), || Some(workload));
         }
     }
 
@@ -159,8 +141,8 @@ impl<'a> Surveyor<'a> {
             self.in_use.insert(namespace.into());
         }
         for verdict in decision.verdicts.iter().filter(|verdict| verdict.needs.node_agent) {
-            self.found.need_an_agent.entry(namespace.into()).or_insert_with(|| title.into());
-            self.found.awaited_claims.extend(claim_key(namespace, &pod.name, pod, verdict.volume));
+            self.need_an_agent.entry(namespace.into()).or_insert_with(|| title.into());
+            self.awaited_claims.extend(claim_key(namespace, &pod.name, pod, verdict.volume));
         }
     }
 
@@ -175,11 +157,9 @@ impl<'a> Surveyor<'a> {
         let ours: Vec<_> = decision.verdicts.iter().filter_map(container_name).collect();
         let would_get_ours = decision.verdicts.iter().any(|verdict| verdict.needs.our_image);
         if would_get_ours || ours.iter().any(|name| name.starts_with(BUILT_IN)) {
-            self.found.need_our_image.insert(namespace.into());
+            self.need_our_image.insert(namespace.into());
         }
-        if ours.is_empty()
-            || self.found.trials.get(namespace).is_some_and(|trials| trials.len() >= TRIALS_PER_NAMESPACE)
-        {
+        if ours.is_empty() || self.trials.get(namespace).is_some_and(|trials| trials.len() >= TRIALS_PER_NAMESPACE) {
             return;
         }
         let Some(workload) = workload() else { return };
@@ -193,7 +173,7 @@ impl<'a> Surveyor<'a> {
         if let Some(volumes) = without["spec"]["volumes"].as_array_mut() {
             volumes.retain(|volume| volume["name"] != STATUS_VOLUME);
         }
-        self.found.trials.entry(namespace.into()).or_default().push(Trial { title, with, without });
+        self.trials.entry(namespace.into()).or_default().push(Trial { title, with, without });
     }
 }
 

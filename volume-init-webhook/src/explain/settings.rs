@@ -40,8 +40,8 @@ impl Overrides {
     pub fn apply(&self, options: &mut Options) {
         options.fixer_image = self.fixer_image.clone().or(options.fixer_image.take());
         options.default_pod_security = self.default_pod_security.unwrap_or(options.default_pod_security);
-        options.agent.node_agent = self.node_agent.unwrap_or(options.agent.node_agent);
-        options.agent.node_agent_timeout = self.node_agent_timeout.unwrap_or(options.agent.node_agent_timeout);
+        options.node_agent = self.node_agent.unwrap_or(options.node_agent);
+        options.node_agent_timeout = self.node_agent_timeout.unwrap_or(options.node_agent_timeout);
     }
 }
 

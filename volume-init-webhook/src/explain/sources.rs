@@ -163,14 +163,10 @@ impl Sources {
     }
 
     pub async fn decide<'a>(&'a mut self, pod: &'a Pod, namespace: &str) -> Decision<'a> {
-        if !Facts::new(&self.state, &self.fetched).is_called_for(namespace, &pod.labels) {
-            let exempt = Some("the selectors of the MutatingWebhookConfiguration leave it out");
-            return Decision { exempt, ..Decision::default() };
-        }
         let rules = rules::enabled(self.initializers.values());
         let decision = |fetched: &Fetched| {
             let mut facts = Facts::new(&self.state, fetched);
-            (plan::decide(pod, namespace, &rules, &mut facts, &self.options), facts.wanted)
+            (plan::decide_if_called(pod, namespace, &rules, &mut facts, &self.options), facts.wanted)
         };
         let decided = fetch::decide(self.cluster.as_ref(), &mut self.fetched, None, decision).await;
         if let Some(error) = &decided.error {
@@ -181,15 +177,10 @@ impl Sources {
 
     /// A line for each Initializer that is disabled, and for each rule that is broken.
     pub fn remarks(&self) -> String {
-        let remarks = self.initializers.iter().flat_map(|(name, rules)| {
-            let off = (!rules.enabled && rules.problems.is_empty())
-                .then_some("spec.enabled is not true (--enable previews it)");
-            rules
-                .problems
-                .iter()
-                .map(String::as_str)
-                .chain(off)
-                .map(move |remark| format!("Initializer {name}: {remark}\n"))
+        let remarks = self.initializers.iter().flat_map(|(name, Rules { enabled, problems, .. })| {
+            let off =
+                (!enabled && problems.is_empty()).then(|| "spec.enabled is not true (--enable previews it)".into());
+            problems.iter().cloned().chain(off).map(move |remark| format!("Initializer {name}: {remark}\n"))
         });
         remarks.chain(self.initializers.is_empty().then(|| "Found no Initializer.\n".to_owned())).collect()
     }

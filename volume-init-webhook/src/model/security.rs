@@ -30,22 +30,9 @@ struct Capabilities {
     drop: Capped<Box<str>, 64>,
 }
 
-/// The two Linux capabilities that decide whether root needs our help. Container runtimes give root both, unless the
-/// container drops them.
-#[derive(Clone, Copy)]
-pub enum Capability {
-    Chown,
-    /// To use any file, whatever its owner and mode.
-    DacOverride,
-}
-
 impl Security {
-    /// Whether root in this container has the capability.
-    pub fn gives_root(&self, capability: Capability) -> bool {
-        let wanted = match capability {
-            Capability::Chown => "CHOWN",
-            Capability::DacOverride => "DAC_OVERRIDE",
-        };
+    /// Whether root in this container has a capability such as `CHOWN`, which container runtimes give it by default.
+    pub fn gives_root(&self, wanted: &str) -> bool {
         let has = |list: &[Box<str>]| {
             list.iter().any(|name| ["ALL", wanted].contains(&name.to_uppercase().trim_start_matches("CAP_")))
         };

@@ -60,12 +60,6 @@ pub struct Options {
     /// The Pod Security level that the API server enforces in a namespace with no label for it
     #[arg(long, value_name = "LEVEL", default_value = "privileged", ignore_case = true)]
     pub default_pod_security: Level,
-    #[command(flatten)]
-    pub agent: AgentOptions,
-}
-
-#[derive(Args, Clone, Copy, Debug, Default)]
-pub struct AgentOptions {
     /// When the node agent prepares a volume, in place of a root container; its component sets fallback
     #[arg(long, value_name = "WHEN", default_value = "off", ignore_case = true)]
     pub node_agent: AgentUse,
@@ -74,9 +68,8 @@ pub struct AgentOptions {
     pub node_agent_timeout: Duration,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 pub enum AgentUse {
-    #[default]
     Off,
     // Where root is forbidden.
     Fallback,
@@ -180,6 +173,20 @@ pub fn decide<'a>(
     Decision { exempt: None, verdicts }
 }
 
+/// The same for a pod that has not come from the API server, which sends only those that the webhook selects.
+pub fn decide_if_called<'a>(
+    pod: &'a Pod,
+    namespace: &str,
+    rules: &[&'a Rule],
+    facts: &mut Facts,
+    options: &Options,
+) -> Decision<'a> {
+    if facts.is_called_for(namespace, &pod.labels) {
+        return decide(pod, namespace, rules, facts, options);
+    }
+    Decision { exempt: Some("the selectors of the MutatingWebhookConfiguration leave it out"), ..Decision::default() }
+}
+
 /// Why the whole pod is left alone, if it is.
 fn exemption(pod: &Pod) -> Option<&str> {
     if pod.annotations.get(OPT_OUT).and_then(text::boolean) == Some(false) {
@@ -278,7 +285,7 @@ impl<'a: 'c, 'c> PodVolume<'a, 'c> {
             Action::Fix { ownership, modes } => {
                 let fixer = self.fixer(ownership, *modes, confinement, facts, options)?;
                 *needs = Needs { our_image: true, node_agent: fixer.waiter.is_some() };
-                if let (AgentUse::Off, Some(why)) = (options.agent.node_agent, confinement.forbids_root()) {
+                if let (AgentUse::Off, Some(why)) = (options.node_agent, confinement.forbids_root()) {
                     needs.our_image = false;
                     return Err(format!("{why}: add the component node-agent"));
                 }
@@ -299,7 +306,7 @@ impl<'a: 'c, 'c> PodVolume<'a, 'c> {
         facts: &mut Facts,
         options: &Options,
     ) -> Result<Fixer, String> {
-        let waits = options.agent.node_agent == AgentUse::Always || confinement.forbids_root().is_some();
+        let waits = options.node_agent == AgentUse::Always || confinement.forbids_root().is_some();
         let claim = self.volume.persistent_volume_claim.as_ref();
         Ok(Fixer {
             task: if waits { self.task_on_node(ownership, modes, facts) } else { self.task(ownership, modes, facts) }?,
@@ -310,7 +317,7 @@ impl<'a: 'c, 'c> PodVolume<'a, 'c> {
             claim: claim.map(|source| format!("{}/{}", self.namespace, source.claim_name)),
             takes_only_defaults: confinement.takes_only_defaults(),
             resources: self.resources(ownership, facts).unwrap_or_default(),
-            waiter: waits.then(|| self.waiter(options.agent.node_agent_timeout, confinement)),
+            waiter: waits.then(|| self.waiter(options.node_agent_timeout, confinement)),
         })
     }
 

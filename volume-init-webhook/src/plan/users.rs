@@ -3,10 +3,7 @@
 use fixer::User;
 
 use super::PodVolume;
-use crate::model::{
-    pod::Use,
-    security::{Capability, id},
-};
+use crate::model::{pod::Use, security::id};
 
 /// What the user of one container means for the volume.
 #[derive(Clone, Copy, Debug, Default)]
@@ -27,7 +24,7 @@ impl PodVolume<'_, '_> {
         let (own, pod) = (&used.container.security_context, &self.pod.spec.security_context);
         let (uid, gid) = (id(own.run_as_user.or(pod.run_as_user)), id(own.run_as_group.or(pod.run_as_group)));
         let may_be_root = uid.map_or(own.run_as_non_root.or(pod.run_as_non_root) != Some(true), |uid| uid == 0);
-        let (passes_modes, may_chown) = (own.gives_root(Capability::DacOverride), own.gives_root(Capability::Chown));
+        let (passes_modes, may_chown) = (own.gives_root("DAC_OVERRIDE"), own.gives_root("CHOWN"));
         let ends_first = used.is_init && !used.container.is_sidecar();
         let served = match uid {
             // An init container that is root with either capability can get at any file, and needs nothing from us.

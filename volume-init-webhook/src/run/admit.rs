@@ -27,17 +27,10 @@ use crate::{
 /// How long one review may spend on objects that the caches lack.
 const PATIENCE: Duration = Duration::from_secs(1);
 
-struct Answer {
-    mutation: Mutation,
-    outcomes: Vec<&'static str>,
-}
-
 impl Controller {
-    fn answer(
-        &self,
-        Request { namespace, object: pod, .. }: &Request<Pod>,
-        fetched: &Fetched,
-    ) -> (Answer, BTreeSet<Wanted>) {
+    /// The mutation, with the outcome for each volume, and the objects that the decision lacked.
+    fn answer(&self, request: &Request<Pod>, fetched: &Fetched) -> ((Mutation, Vec<&'static str>), BTreeSet<Wanted>) {
+        let Request { namespace, object: pod, .. } = request;
         let state = lock(&self.state);
         let rules = state.rules();
         let mut facts = Facts::new(&state, fetched);
@@ -50,7 +43,7 @@ impl Controller {
         });
         let write = decision.write(pod);
         let mutation = Mutation { patch: write.operations(pod), warnings: write.warnings };
-        (Answer { mutation, outcomes: outcomes.collect() }, facts.wanted)
+        ((mutation, outcomes.collect()), facts.wanted)
     }
 }
 
@@ -73,7 +66,7 @@ impl Mutator for Controller {
             // Taken before deciding, so that a PVC which arrives during the decision still ends the wait below.
             let cache_changed = self.cache_changed.notified();
             let answer = |fetched: &Fetched| self.answer(&request, fetched);
-            let Decided { value: Answer { mutation, outcomes }, missing, error } =
+            let Decided { value: (mutation, outcomes), missing, error } =
                 fetch::decide(Some(&self.api), &mut fetched, Some(deadline), answer).await;
             if let Some(error) = error {
                 tracing::warn!("cannot read an object that a pod refers to: {error}");

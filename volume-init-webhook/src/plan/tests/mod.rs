@@ -76,12 +76,12 @@ impl Scene {
         }
         let level = if self.0["strict"] == true { Level::Restricted } else { Level::Privileged };
         let node_agent = AgentUse::from_str(self.0["agent"].as_str().unwrap_or("off"), true).unwrap();
-        let agent = AgentOptions { node_agent, node_agent_timeout: Duration::from_secs(9) };
         let options = Options {
             fixer_image: Some("fixer".into()),
             fixer_pull_secret: self.0["pullSecret"].as_str().map(String::from).into_iter().collect(),
             default_pod_security: level,
-            agent,
+            node_agent,
+            node_agent_timeout: Duration::from_secs(9),
         };
         let (mut object, mut facts) = (self.0["pod"].clone(), Facts::new(&state, &fetched));
         let pod = object::from_value(&object, Pod::read).unwrap();
