@@ -73,7 +73,7 @@ impl Admission {
         }
         let host = self.bind_address.map(|address| address.to_string()).unwrap_or_default();
         let listener = Listener::bind(&host, self.port.unwrap_or(DEFAULT_PORT), "admission", "--port", server::LIMIT)?;
-        metrics::start_admission();
+        std::sync::LazyLock::force(&metrics::ADMISSIONS);
         server::spawn(cluster, listener, served, self.shutdown_delay, mutator)
     }
 }

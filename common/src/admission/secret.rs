@@ -7,7 +7,6 @@ use std::{
 
 use base64::prelude::*;
 use k8s_openapi::jiff::Timestamp;
-use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
@@ -25,6 +24,7 @@ use crate::{
     },
     lock,
     serve::{metrics, readiness::Hold},
+    values::patch,
 };
 
 pub const CONFIGURATION: Kind =
@@ -32,22 +32,6 @@ pub const CONFIGURATION: Kind =
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct Certificate;
-
-#[derive(Deserialize)]
-struct Secret {
-    #[serde(skip)]
-    version: u64,
-    #[serde(default)]
-    data: Data,
-}
-
-#[derive(Deserialize)]
-struct Configuration {
-    #[serde(skip)]
-    version: u64,
-    #[serde(default)]
-    webhooks: Vec<Value>,
-}
 
 struct SecretStore {
     api: Api,
@@ -92,8 +76,7 @@ impl SecretStore {
                 self.configuration
             )));
         };
-        let configuration =
-            configuration.require(|object| Ok(Configuration { version: object.version(), ..object.fields()? }))?;
+        let configuration = configuration.json()?;
         let Some(secret) = self.api.get(SECRET, &self.secret).await? else {
             self.api.ensure(SECRET, &self.secret).await.map_err(|error| match error {
                 Error::Stale(cause) => Error::Failed(format!("cannot make the Secret {}: {cause}", self.secret)),
@@ -102,9 +85,10 @@ impl SecretStore {
             self.queue.add(Certificate);
             return Ok(());
         };
-        let secret = secret.require(|object| Ok(Secret { version: object.version(), ..object.fields()? }))?;
-        let clients: Vec<_> = configuration.webhooks.iter().map(|hook| &hook["clientConfig"]).collect();
-        let bundle = secret.data.get(BUNDLE).map_or("", String::as_str);
+        let secret = secret.json()?;
+        let hooks = configuration["webhooks"].as_array().into_iter().flatten();
+        let clients: Vec<_> = hooks.map(|hook| &hook["clientConfig"]).collect();
+        let bundle = secret["data"][BUNDLE].as_str().unwrap_or_default();
         let published = clients.iter().all(|client| client["caBundle"] == bundle);
 
         let hosts: Vec<_> = clients.iter().filter_map(|client| host(client)).collect();
@@ -112,11 +96,10 @@ impl SecretStore {
         let step = issuer::plan(&decode(&secret), &required, self.trusted_for(published.then_some(bundle)));
         match step.map_err(|error| Error::Refused(format!("cannot make a certificate: {error:#}")))? {
             Step::Write(changes) => {
-                let encode = |(name, value): (&str, Option<String>)| {
-                    (name.to_owned(), value.map(|text| BASE64_STANDARD.encode(text)))
-                };
-                let data: Value = changes.into_iter().map(encode).collect();
-                let patch = json!({"metadata": {"resourceVersion": secret.version.to_string()}, "data": data});
+                let encode = |value: Option<String>| value.map(|text| BASE64_STANDARD.encode(text));
+                let data: Value = changes.into_iter().map(|(name, value)| (name, encode(value))).collect();
+                let patch =
+                    json!({"metadata": {"resourceVersion": secret["metadata"]["resourceVersion"]}, "data": data});
                 self.api.patch(SECRET, &self.secret, &patch).await?;
                 metrics::outcome("CertificateWritten");
                 self.queue.add(Certificate);
@@ -124,7 +107,7 @@ impl SecretStore {
             Step::Serve(pair, wait) => {
                 self.served.set(&pair);
                 if !published {
-                    self.publish(&configuration, bundle).await?;
+                    self.publish(&configuration["metadata"]["resourceVersion"], clients.len(), bundle).await?;
                     self.queue.add(Certificate);
                 }
                 drop(lock(&self.unready).take());
@@ -142,12 +125,11 @@ impl SecretStore {
         trusted.as_ref().map_or(0, |(_, since)| since.elapsed().as_secs().cast_signed())
     }
 
-    async fn publish(&self, configuration: &Configuration, bundle: &str) -> api::Result<()> {
-        let version = configuration.version.to_string();
+    /// Gives each of the configuration's `hooks` the bundle, if it still has this `version`.
+    async fn publish(&self, version: &Value, hooks: usize, bundle: &str) -> api::Result<()> {
         let guard = json!({"op": "replace", "path": "/metadata/resourceVersion", "value": version});
-        let set =
-            |hook| json!({"op": "add", "path": format!("/webhooks/{hook}/clientConfig/caBundle"), "value": bundle});
-        let patch = std::iter::once(guard).chain((0..configuration.webhooks.len()).map(set)).collect();
+        let set = |hook| patch::add(&format!("/webhooks/{hook}/clientConfig/caBundle"), bundle);
+        let patch = std::iter::once(guard).chain((0..hooks).map(set)).collect();
         self.api.patch(CONFIGURATION, &self.configuration, &patch).await.map(drop)
     }
 }
@@ -160,7 +142,8 @@ fn host(client: &Value) -> Option<String> {
     Some(format!("{}.{}.svc", client["service"]["name"].as_str()?, client["service"]["namespace"].as_str()?))
 }
 
-fn decode(secret: &Secret) -> Data {
-    let text = |value: &String| String::from_utf8(BASE64_STANDARD.decode(value).ok()?).ok();
-    secret.data.iter().filter_map(|(name, value)| Some((name.clone(), text(value)?))).collect()
+fn decode(secret: &Value) -> Data {
+    let text = |value: &Value| String::from_utf8(BASE64_STANDARD.decode(value.as_str()?).ok()?).ok();
+    let entries = secret["data"].as_object().into_iter().flatten();
+    entries.filter_map(|(name, value)| Some((name.clone(), text(value)?))).collect()
 }

@@ -141,7 +141,7 @@ impl<M: Mutator> Server<M> {
             None => Mutation::default(),
         };
         let response = respond(StatusCode::OK, "application/json", review::allow(&uid, mutation));
-        metrics::admitted(start.elapsed());
+        metrics::ADMISSIONS.observe(start.elapsed().as_secs_f64());
         response
     }
 }

@@ -60,7 +60,7 @@ impl Cluster {
             api.leadership = leadership;
             campaign = Some(tokio::spawn(elector.run(resign.clone())));
         }
-        metrics::leader(campaign.is_none());
+        metrics::LEADER.set(campaign.is_none().into());
 
         // Watches report unreadable objects before any replica leads, so Events do not wait for the Lease. If two
         // replicas send the same Event, it has the same name, and only one is stored.

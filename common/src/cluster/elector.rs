@@ -85,7 +85,7 @@ impl Elector {
                 tracing::info!("{} the Lease {}", if leads { "leading: took" } else { "standing by: lost" }, self.key);
             }
             led = leads;
-            metrics::leader(leads);
+            metrics::LEADER.set(leads.into());
             // A standby polls often, so that a released Lease is taken at once.
             let pause = if leads { self.duration / 5 } else { (self.duration / 5).min(Duration::from_secs(1)) };
             sleep(pause.max(least_pause)).await;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 /// `name`, or `namespace/name`.
 pub type Key = Arc<str>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Kind {
     pub api_version: &'static str,
     pub name: &'static str,

@@ -21,7 +21,7 @@ use super::{
 const PAGE: &str = "200";
 
 /// Which objects to read, and how much of each.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Query {
     pub(super) kind: Kind,
     collection: String,
@@ -66,15 +66,7 @@ pub(super) enum EventType {
 
 impl Query {
     pub fn all(kind: Kind) -> Self {
-        Self {
-            kind,
-            collection: kind.path(""),
-            fields: None,
-            labels: None,
-            only_metadata: false,
-            spares_etcd: false,
-            is_optional: false,
-        }
+        Self { kind, collection: kind.path(""), ..Self::default() }
     }
 
     /// Like `all`, but the API server sends no spec and no status.

@@ -112,7 +112,7 @@ impl<K: Clone + Eq + Hash> Keys<K> {
             Err(Error::Standby) => drop(self.until_leader.insert(key.clone())),
             Err(error) => self.back_off(key.clone(), error, before.as_ref()),
         }
-        metrics::work_failing(i64::from(self.backoffs.contains_key(&key)) - i64::from(was_failing));
+        metrics::FAILING.inc_by(i64::from(self.backoffs.contains_key(&key)) - i64::from(was_failing));
         if was_added {
             self.add(key);
         }
@@ -186,7 +186,7 @@ impl<K: Clone + Debug + Eq + Hash + Send + 'static> Queue<K> {
             }
             tokio::select! {
                 Some((key, result, start)) = running.next() => {
-                    metrics::reconciled(start.elapsed());
+                    metrics::RECONCILES.observe(start.elapsed().as_secs_f64());
                     match &result {
                         Err(Error::Refused(cause) | Error::Busy(cause, _) | Error::Failed(cause)) => tracing::warn!("{key:?}: {cause}"),
                         Err(error) => tracing::debug!("{key:?}: {error}"),

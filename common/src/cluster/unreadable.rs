@@ -25,7 +25,7 @@ struct Known {
 
 impl UnreadableObjects {
     pub fn new(kind: Kind, events: Events) -> Self {
-        Self { known: HashMap::new(), count: metrics::objects_unreadable(kind.name), events }
+        Self { known: HashMap::new(), count: metrics::of_kind(&metrics::UNREADABLE, kind.name), events }
     }
 
     pub fn renew_warnings(&self) {

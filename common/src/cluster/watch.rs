@@ -63,8 +63,8 @@ impl<V: 'static> Watch<V> {
             handler: Handler { kind, trim: self.trim, handle, unreadable },
             version: None,
             failures: 0,
-            healthy: metrics::watch_healthy(kind.name),
-            reached: metrics::watch_resource_version(kind.name),
+            healthy: metrics::of_kind(&metrics::WATCHES, kind.name),
+            reached: metrics::of_kind(&metrics::WATCH_VERSIONS, kind.name),
             until_first_list,
         };
         tokio::spawn(reflector.run());

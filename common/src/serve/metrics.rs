@@ -1,9 +1,6 @@
 //! Prometheus metrics. Every label takes its values from a fixed list in the code.
 
-use std::{
-    sync::{LazyLock, Mutex},
-    time::Duration,
-};
+use std::sync::{LazyLock, Mutex};
 
 pub use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::{
@@ -41,28 +38,24 @@ static OUTCOMES: LazyLock<By<Counter>> =
     LazyLock::new(|| register("outcomes", "What the service did or refused, by reason", By::default()));
 static API_CALLS: LazyLock<By<Counter>> =
     LazyLock::new(|| register("api_calls", "Calls to the API server other than watches", By::default()));
-static WATCHES: LazyLock<By<Gauge>> =
+pub(crate) static WATCHES: LazyLock<By<Gauge>> =
     LazyLock::new(|| register("watch_healthy", "1 while the watch of a kind works", By::default()));
-static WATCH_VERSIONS: LazyLock<By<Gauge>> = LazyLock::new(|| {
+pub(crate) static WATCH_VERSIONS: LazyLock<By<Gauge>> = LazyLock::new(|| {
     register("watch_resource_version", "The resourceVersion up to which the cache of a kind is complete", By::default())
 });
-static UNREADABLE: LazyLock<By<Gauge>> = LazyLock::new(|| {
+pub(crate) static UNREADABLE: LazyLock<By<Gauge>> = LazyLock::new(|| {
     register("objects_unreadable", "Watched objects that are malformed or over a limit", By::default())
 });
-static RECONCILES: LazyLock<Histogram> =
+pub(crate) static RECONCILES: LazyLock<Histogram> =
     LazyLock::new(|| durations("reconcile_duration_seconds", "Time to plan and write for one object"));
-static ADMISSIONS: LazyLock<Histogram> =
+pub(crate) static ADMISSIONS: LazyLock<Histogram> =
     LazyLock::new(|| durations("admission_duration_seconds", "Time to answer one admission review"));
-static LEADER: LazyLock<Gauge> = LazyLock::new(|| gauge("leader", "1 while this replica may write"));
-static FAILING: LazyLock<Gauge> =
+pub(crate) static LEADER: LazyLock<Gauge> = LazyLock::new(|| gauge("leader", "1 while this replica may write"));
+pub(crate) static FAILING: LazyLock<Gauge> =
     LazyLock::new(|| gauge("work_failing", "Objects whose last try failed, and that wait for the next"));
 
 pub(crate) static WORK_PENDING: LazyLock<Gauge> =
     LazyLock::new(|| gauge("work_pending", "Reconciles that run or are due within a second, and Events not yet sent"));
-
-pub(crate) fn work_failing(change: i64) {
-    FAILING.inc_by(change);
-}
 
 pub fn outcome(reason: &'static str) {
     OUTCOMES.get_or_create(&vec![("reason", reason.into())]).inc();
@@ -72,28 +65,9 @@ pub(crate) fn api_call(method: String, result: &str) {
     API_CALLS.get_or_create(&vec![("method", method), ("result", result.into())]).inc();
 }
 
-pub(crate) fn watch_healthy(kind: &str) -> Gauge {
-    WATCHES.get_or_create_owned(&vec![("kind", kind.into())])
-}
-
-pub(crate) fn watch_resource_version(kind: &str) -> Gauge {
-    WATCH_VERSIONS.get_or_create_owned(&vec![("kind", kind.into())])
-}
-
-pub(crate) fn objects_unreadable(kind: &str) -> Gauge {
-    UNREADABLE.get_or_create_owned(&vec![("kind", kind.into())])
-}
-
-pub(crate) fn reconciled(duration: Duration) {
-    RECONCILES.observe(duration.as_secs_f64());
-}
-
-pub(crate) fn admitted(duration: Duration) {
-    ADMISSIONS.observe(duration.as_secs_f64());
-}
-
-pub(crate) fn leader(leads: bool) {
-    LEADER.set(leads.into());
+/// The gauge that a family has for one kind of object.
+pub(crate) fn of_kind(family: &By<Gauge>, kind: &str) -> Gauge {
+    family.get_or_create_owned(&vec![("kind", kind.into())])
 }
 
 pub(crate) fn start(service: &str, version: &str) {
@@ -101,10 +75,6 @@ pub(crate) fn start(service: &str, version: &str) {
     info.get_or_create(&vec![("name", service.into()), ("version", version.into())]).set(1);
     LazyLock::force(&RECONCILES);
     LazyLock::force(&WORK_PENDING);
-}
-
-pub(crate) fn start_admission() {
-    LazyLock::force(&ADMISSIONS);
 }
 
 pub(crate) fn render() -> String {
