@@ -15,11 +15,12 @@ use crate::{
     model::{
         annotations::LONGEST_TEXT,
         claim::{Claim, Phase},
-        class::Class,
+        class::{Class, Offer},
         export::Export,
         names,
         namespace::{self, Namespace},
         policy::{ExportPolicy, Grant},
+        problem::Reason,
         request,
         volume::Volume,
         work::Work,
@@ -29,9 +30,6 @@ use crate::{
         state::Moves,
     },
 };
-
-/// The reason of a claim that waits for another to give up its directory.
-const SHARED: &str = "ExportShared";
 
 #[derive(Default)]
 pub struct State {
@@ -51,8 +49,10 @@ pub struct State {
     by_export: Index,
     /// Valid policies by the one namespace that they select, or by "" if they may select several.
     by_grantee: Index,
-    /// Claims that have a problem, by namespace, and by [`SHARED`] if that is their problem.
+    /// Claims that have a problem, by namespace.
     with_problems: Index,
+    /// Claims that wait for another to give up its directory, all under "".
+    with_rivals: Index,
     pub claims_waiting: i64,
     pub claims_with_problems: i64,
     pub volumes_released: i64,
@@ -81,6 +81,11 @@ impl State {
         grants.filter(move |(_, grant)| labels.is_some_and(|labels| grant.namespaces.matches(labels)))
     }
 
+    /// What the claim's class offers, if that is one of ours which names an export.
+    pub fn offer_to(&self, claim: &Claim) -> Option<&Result<Offer, String>> {
+        self.classes.get(&claim.class)?.offer.as_ref()
+    }
+
     pub fn has_released(&self, namespace: &str, count: usize) -> bool {
         self.released.get(namespace).take(count).count() == count
     }
@@ -101,15 +106,10 @@ impl State {
     }
 
     /// Whether the claim was bound, and its PV is gone with no copy to show what it was.
-    pub fn lacks_volume(&self, claim: &str) -> bool {
-        let name = self
-            .claims
-            .get(claim)
-            .filter(|claim| claim.phase != Phase::Waiting)
-            .and_then(|claim| claim.volume.as_ref());
-        name.is_some_and(|name| {
-            self.moves.copies.get(name).is_none() && self.volumes_of(claim).all(|volume| volume.name != *name)
-        })
+    pub fn lacks_volume(&self, key: &str) -> bool {
+        let Some(claim) = self.claims.get(key).filter(|claim| claim.phase != Phase::Waiting) else { return false };
+        let Some(name) = &claim.volume else { return false };
+        self.moves.copies.get(name).is_none() && self.volumes_of(key).all(|volume| volume.name != *name)
     }
 
     fn queue_claims(&mut self, wanted: impl Fn(&Claim) -> bool) {
@@ -136,16 +136,14 @@ impl State {
             });
             self.with_problems.update(&change, |claim| {
                 // A claim whose annotations are too full for ours may have a problem too.
-                let problem = claim.annotation(names::PROBLEM);
-                let namespace = (problem.is_some() || claim.annotation_space < LONGEST_TEXT).then(|| claim.namespace());
-                namespace
-                    .into_iter()
-                    .chain(problem.filter(|text| text.starts_with(SHARED)).and(Some(SHARED)))
-                    .map(Key::from)
-                    .collect::<Vec<_>>()
+                let may_have_one = has_problem(claim) || claim.annotation_space < LONGEST_TEXT;
+                may_have_one.then(|| claim.namespace().into())
+            });
+            self.with_rivals.update(&change, |claim| {
+                claim.annotation(names::PROBLEM)?.starts_with(<&str>::from(Reason::ExportShared)).then(Key::default)
             });
             if change.old.is_some() && (change.new.is_none() || has_other_export) {
-                self.work.extend(self.with_problems.get(SHARED).cloned().map(Work::Claim));
+                self.work.extend(self.with_rivals.get("").cloned().map(Work::Claim));
             }
             if self.by_volume.update(&change, wanted_volumes) {
                 // Whether another provisioner's PV may move depends on its claim being bound to it.
@@ -202,13 +200,8 @@ impl State {
             self.work.push(Work::Configuration);
         }
         for change in self.policies.apply(update) {
-            self.by_grantee.update(&change, |policy| {
-                policy
-                    .grant
-                    .as_ref()
-                    .ok()
-                    .map(|grant| namespace::only_one(&grant.namespaces).unwrap_or_default().into())
-            });
+            let grantee = |grant: &Grant| namespace::only_one(&grant.namespaces).unwrap_or_default().into();
+            self.by_grantee.update(&change, |policy| policy.grant.as_ref().ok().map(grantee));
             // A write of its status changes no grant.
             if change.old.as_ref().map(|old| &old.grant) != change.new.as_ref().map(|new| &new.grant) {
                 self.queue_claims(|_| true);

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::problem::{
     Flaw,
-    Reason::{Impossible, Unreadable, Unsafe},
+    Reason::{CreatePVFailed, ParsePVFailed, UnsafeValue},
 };
 
 const LONGEST_PATH: usize = 1024;
@@ -95,7 +95,7 @@ pub enum Server {
 
 impl Server {
     pub fn parse(text: &str) -> Result<Self, Flaw> {
-        let unreadable = |advice| Err(Flaw::new(Unreadable, advice));
+        let unreadable = |advice| Err(Flaw::new(ParsePVFailed, advice));
         let text = text.trim().to_ascii_lowercase();
         let bare = text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(&text);
         if let Ok(address) = bare.strip_suffix('.').unwrap_or(bare).parse::<IpAddr>() {
@@ -154,25 +154,25 @@ impl Path {
     pub fn parse(text: &str) -> Result<Self, Flaw> {
         let text = text.trim();
         if text.is_empty() {
-            return Err(Flaw::new(Unreadable, "is empty. Give the export's path, such as /exports/data."));
+            return Err(Flaw::new(ParsePVFailed, "is empty. Give the export's path, such as /exports/data."));
         }
         if !text.starts_with('/') {
-            return Err(Flaw::new(Impossible, "must be an absolute path. Start it with a slash."));
+            return Err(Flaw::new(CreatePVFailed, "must be an absolute path. Start it with a slash."));
         }
         if text.len() > LONGEST_PATH {
-            return Err(Flaw::new(Impossible, format!("is too long. Use at most {LONGEST_PATH} bytes.")));
+            return Err(Flaw::new(CreatePVFailed, format!("is too long. Use at most {LONGEST_PATH} bytes.")));
         }
         if text.contains(char::is_control) {
-            return Err(Flaw::new(Unsafe, "contains a control character. Remove it."));
+            return Err(Flaw::new(UnsafeValue, "contains a control character. Remove it."));
         }
         // The clean path goes into a PV and is parsed again from there, so it is the one to check. `/a/.. /` cleans to
         // `/a/.. `, which the next parse would trim to `/a/..`.
         let clean = text::clean_path(text);
         if clean.split('/').any(|part| part == "..") {
-            return Err(Flaw::new(Unsafe, "contains \"..\". Give the path without it."));
+            return Err(Flaw::new(UnsafeValue, "contains \"..\". Give the path without it."));
         }
         if clean.ends_with(char::is_whitespace) {
-            return Err(Flaw::new(Unreadable, "ends in a folder whose name ends in white space. Remove that."));
+            return Err(Flaw::new(ParsePVFailed, "ends in a folder whose name ends in white space. Remove that."));
         }
         Ok(Self(clean))
     }
@@ -190,7 +190,7 @@ impl Path {
             let choices: Vec<_> = names().chain(["the directory's real name".into()]).collect();
             let advice =
                 format!("has {}, which cannot be filled in.{why} Write {}.", quote(part), choices.join(" or "));
-            return Err(Flaw::new(Unreadable, advice));
+            return Err(Flaw::new(ParsePVFailed, advice));
         }
         Self::parse(
             &names().zip(values).fold(template.to_owned(), |path, (name, (_, value))| path.replace(&name, value)),
@@ -277,12 +277,12 @@ mod tests {
             ("/", Ok("/")),
             ("/a..b/{claim}", Ok("/a..b/data")),
             ("/{1234-ab}", Ok("/{1234-ab}")),
-            ("a/b", Err(Impossible)),
-            ("/a/../b", Err(Unsafe)),
-            ("/a/.. /", Err(Unreadable)),
-            ("/a\nb", Err(Unsafe)),
-            ("/{Claim}", Err(Unreadable)),
-            (&"/a".repeat(513), Err(Impossible)),
+            ("a/b", Err(CreatePVFailed)),
+            ("/a/../b", Err(UnsafeValue)),
+            ("/a/.. /", Err(ParsePVFailed)),
+            ("/a\nb", Err(UnsafeValue)),
+            ("/{Claim}", Err(ParsePVFailed)),
+            (&"/a".repeat(513), Err(CreatePVFailed)),
         ] {
             let path = Path::fill(text, &[("claim", "data")]);
             assert_eq!(path.as_ref().map(Path::as_str).map_err(|flaw| flaw.0), expected, "{text}");

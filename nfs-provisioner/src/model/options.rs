@@ -5,7 +5,7 @@ use common::values::text::quote;
 
 use crate::model::problem::{
     Flaw,
-    Reason::{Impossible, Unreadable, Unsafe},
+    Reason::{CreatePVFailed, ParsePVFailed, UnsafeValue},
 };
 
 const MOST: usize = 32;
@@ -130,7 +130,7 @@ pub fn parse(text: &str) -> Result<Vec<String>, Flaw> {
         "null" => Ok(Vec::new()),
         array if array.starts_with(['[', '"', '{']) => match serde_json::from_str::<Vec<String>>(array) {
             Ok(options) => check(&options),
-            Err(_) => Err(Flaw::new(Unreadable, r#"is unreadable. Write ["hard","vers=4.1"] or hard,vers=4.1."#)),
+            Err(_) => Err(Flaw::new(ParsePVFailed, r#"is unreadable. Write ["hard","vers=4.1"] or hard,vers=4.1."#)),
         },
         list => check(&[list.to_owned()]),
     }
@@ -142,14 +142,14 @@ fn check(elements: &[String]) -> Result<Vec<String>, Flaw> {
     for option in elements.iter().flat_map(|element| element.split(',')).map(str::trim).filter(counts) {
         if option.len() > LONGEST || meaning(option).is_none() {
             let advice = format!("has {}, which is not an allowed NFS option. Correct or remove it.", quote(option));
-            return Err(Flaw::new(Unsafe, advice));
+            return Err(Flaw::new(UnsafeValue, advice));
         }
         // kubelet sorts the options, so the order cannot settle a contradiction.
         if let Err(other) = add(&mut options, option) {
-            return Err(Flaw::new(Unreadable, format!("has both {other} and {option}. Remove one.")));
+            return Err(Flaw::new(ParsePVFailed, format!("has both {other} and {option}. Remove one.")));
         }
         if options.len() > MOST {
-            return Err(Flaw::new(Impossible, format!("is too long. Use at most {MOST} options.")));
+            return Err(Flaw::new(CreatePVFailed, format!("is too long. Use at most {MOST} options.")));
         }
     }
     Ok(options)
@@ -211,13 +211,13 @@ mod tests {
         let refused = r#"bind rbind move remount bg user spread_reads remoteports=dns dir_mode=0777 X-mount.mode=777 helper=x addr=10.0.0.1 clientaddr=1 HARD
                          timeo=x sec= sec=a/b ["hard,bind"] nonosuid"#;
         for text in refused.split_whitespace() {
-            assert_eq!(parse(text).unwrap_err().0, Unsafe, "{text}");
+            assert_eq!(parse(text).unwrap_err().0, UnsafeValue, "{text}");
         }
         for text in ["[hard]", "[1]", "hard,soft", "tcp,proto=udp", "ro,rw"] {
-            assert_eq!(parse(text).unwrap_err().0, Unreadable, "{text}");
+            assert_eq!(parse(text).unwrap_err().0, ParsePVFailed, "{text}");
         }
         let many: Vec<_> = NUMBERS.iter().chain(WORDS).map(|name| format!("{name}=1")).collect();
-        assert_eq!(parse(&format!("{},{}", many.join(","), SWITCHES.join(","))).unwrap_err().0, Impossible);
+        assert_eq!(parse(&format!("{},{}", many.join(","), SWITCHES.join(","))).unwrap_err().0, CreatePVFailed);
     }
 
     #[test]

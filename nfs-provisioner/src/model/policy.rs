@@ -85,13 +85,8 @@ impl Permit {
         }
         Path::fill(directory, &[("namespace", "any")])
             .map_err(|flaw| format!("{field} {} {}", quote(directory), flaw.1))?;
-        Ok(Self {
-            servers,
-            server: server.trim().into(),
-            directory: text::clean_path(directory.trim()),
-            depth,
-            read_only,
-        })
+        let directory = text::clean_path(directory.trim());
+        Ok(Self { servers, server: server.trim().into(), directory, depth, read_only })
     }
 
     pub fn allows(&self, namespace: &str, export: &Export) -> bool {

@@ -1,56 +1,36 @@
 //! Why a claim does not get what it asks for, and the Event reason that says so.
 
 use common::{cluster::events::Note, values::text::quote};
+use strum::IntoStaticStr;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// Each has the name that its Events show.
+#[derive(Clone, Copy, Debug, IntoStaticStr, PartialEq)]
 pub enum Reason {
-    Unreadable,
-    Impossible,
-    Unsafe,
-    Unsupported,
-    WrongClass,
-    NotGranted,
-    WouldNotBeGranted,
-    OptionConflict,
-    TooManyReleased,
-    Unavailable,
+    ParsePVFailed,
+    CreatePVFailed,
+    UnsafeValue,
+    UnsupportedClaim,
+    WrongStorageClass,
+    ExportNotGranted,
+    ExportWouldBeRefused,
+    MountOptionConflict,
+    TooManyReleasedVolumes,
+    VolumeUnavailable,
     ReclaimRefused,
     HandOverRefused,
     BoundElsewhere,
     ExportChanged,
-    Misspelt,
-    NoExport,
-    InvalidClass,
-    FixedByClass,
+    UnknownAnnotation,
+    NoExportNamed,
+    InvalidStorageClass,
+    FixedByStorageClass,
     GrantWithdrawn,
-    Shared,
+    ExportShared,
 }
 
 impl Reason {
     pub fn because(self, message: impl Into<String>) -> Note {
-        let reason = match self {
-            Self::Unreadable => "ParsePVFailed",
-            Self::Impossible => "CreatePVFailed",
-            Self::Unsafe => "UnsafeValue",
-            Self::Unsupported => "UnsupportedClaim",
-            Self::WrongClass => "WrongStorageClass",
-            Self::NotGranted => "ExportNotGranted",
-            Self::WouldNotBeGranted => "ExportWouldBeRefused",
-            Self::OptionConflict => "MountOptionConflict",
-            Self::TooManyReleased => "TooManyReleasedVolumes",
-            Self::Unavailable => "VolumeUnavailable",
-            Self::ReclaimRefused => "ReclaimRefused",
-            Self::HandOverRefused => "HandOverRefused",
-            Self::BoundElsewhere => "BoundElsewhere",
-            Self::ExportChanged => "ExportChanged",
-            Self::Misspelt => "UnknownAnnotation",
-            Self::NoExport => "NoExportNamed",
-            Self::InvalidClass => "InvalidStorageClass",
-            Self::FixedByClass => "FixedByStorageClass",
-            Self::GrantWithdrawn => "GrantWithdrawn",
-            Self::Shared => "ExportShared",
-        };
-        Note::warning(reason, message)
+        Note::warning(self.into(), message)
     }
 
     /// Names the annotation and its value, then says what is wrong and what to do.

@@ -14,7 +14,7 @@ use crate::model::{
         self, BOUND_EXPORT, ENABLED, HAND_OVER, MOUNT_OPTIONS, PATH, READ_ONLY, RECLAIM_POLICY, RETAIN_FOR, SERVER,
     },
     options,
-    problem::Reason::{Impossible, Unreadable, Unsafe},
+    problem::Reason::{CreatePVFailed, ParsePVFailed, UnsafeValue},
     volume::ReclaimPolicy,
 };
 
@@ -23,14 +23,15 @@ pub fn is_enabled(claim: &Claim) -> Result<bool, Note> {
     match claim.annotation(ENABLED) {
         Some(value) => boolean(ENABLED, value),
         None if claim.value(SERVER).is_some() && claim.value(PATH).is_some() => {
-            Err(Unreadable.because(format!("{ENABLED} is missing. Set it to \"true\" to get this export.")))
+            Err(ParsePVFailed.because(format!("{ENABLED} is missing. Set it to \"true\" to get this export.")))
         }
         None => Ok(false),
     }
 }
 
 fn boolean(name: &str, value: &str) -> Result<bool, Note> {
-    text::boolean(value).ok_or_else(|| Unreadable.about(name, value, "is not a boolean. Write \"true\" or \"false\"."))
+    text::boolean(value)
+        .ok_or_else(|| ParsePVFailed.about(name, value, "is not a boolean. Write \"true\" or \"false\"."))
 }
 
 pub fn names_export(claim: &Claim) -> bool {
@@ -40,7 +41,7 @@ pub fn names_export(claim: &Claim) -> bool {
 /// The export that the annotations name now.
 pub fn annotated_export(claim: &Claim) -> Result<Export, Note> {
     let required = |name, what| {
-        claim.annotation(name).ok_or_else(|| Unreadable.because(format!("{name} is missing. Set it to {what}.")))
+        claim.annotation(name).ok_or_else(|| ParsePVFailed.because(format!("{name} is missing. Set it to {what}.")))
     };
     let server = required(SERVER, "the NFS server's host name or IP address")?;
     let path = required(PATH, "the export's absolute path")?;
@@ -81,10 +82,12 @@ pub fn policy(claim: &Claim) -> Result<Option<ReclaimPolicy>, Note> {
     let refuse = |reason: crate::model::problem::Reason, advice: &str| Err(reason.about(RECLAIM_POLICY, value, advice));
     match value.trim().to_ascii_lowercase().as_str() {
         "retain" => Ok(Some(ReclaimPolicy::Retain)),
-        "delete" if expires => refuse(Unreadable, &format!("contradicts {RETAIN_FOR}. Write Retain, or remove that.")),
+        "delete" if expires => {
+            refuse(ParsePVFailed, &format!("contradicts {RETAIN_FOR}. Write Retain, or remove that."))
+        }
         "delete" => Ok(Some(ReclaimPolicy::Delete)),
-        "recycle" => refuse(Unsafe, "would wipe the export. Write Retain or Delete: neither touches the data."),
-        _ => refuse(Unreadable, "is not a reclaim policy. Write Retain or Delete."),
+        "recycle" => refuse(UnsafeValue, "would wipe the export. Write Retain or Delete: neither touches the data."),
+        _ => refuse(ParsePVFailed, "is not a reclaim policy. Write Retain or Delete."),
     }
 }
 
@@ -105,7 +108,7 @@ pub fn mount_options(claim: &Claim) -> Result<Option<Vec<String>>, Note> {
 pub fn hand_over(claim: &Claim) -> Result<Option<String>, Note> {
     let Some(value) = claim.value(HAND_OVER) else { return Ok(None) };
     if !claim_ref::is_key(value) {
-        return Err(Unreadable.about(HAND_OVER, value, "does not name a claim. Write NAMESPACE/CLAIM."));
+        return Err(ParsePVFailed.about(HAND_OVER, value, "does not name a claim. Write NAMESPACE/CLAIM."));
     }
     Ok(Some(value.into()))
 }
@@ -114,7 +117,7 @@ pub fn hand_over(claim: &Claim) -> Result<Option<String>, Note> {
 pub fn retain_for(claim: &Claim) -> Result<Option<String>, Note> {
     match claim.value(RETAIN_FOR) {
         Some(value) if duration(value).is_none() => {
-            Err(Unreadable.about(RETAIN_FOR, value, "is not a duration. Write one such as 7d, 12h or 30s."))
+            Err(ParsePVFailed.about(RETAIN_FOR, value, "is not a duration. Write one such as 7d, 12h or 30s."))
         }
         value => Ok(value.map(String::from)),
     }
@@ -132,10 +135,10 @@ pub fn volume_name(claim: &Claim) -> Result<String, Note> {
     let source = if claim.volume.is_some() { "spec.volumeName" } else { names::PV_NAME };
     if !text::is_dns_subdomain(name) {
         let advice = "cannot name a PV. Use at most 253 lower-case letters, digits, dots and hyphens.";
-        return Err(Impossible.about(source, name, advice));
+        return Err(CreatePVFailed.about(source, name, advice));
     }
     if name.starts_with("local-pv-") {
-        return Err(Unsafe.about(source, name, "could take the name of a local disk. Choose another name."));
+        return Err(UnsafeValue.about(source, name, "could take the name of a local disk. Choose another name."));
     }
     Ok(name.to_owned())
 }

@@ -10,7 +10,10 @@ use crate::model::{
     names::{self, PATH, READ_ONLY, SERVER},
     options,
     policy::Grant,
-    problem::Reason::{GrantWithdrawn, NotGranted, OptionConflict, TooManyReleased, Unsafe, WouldNotBeGranted},
+    problem::Reason::{
+        ExportNotGranted, ExportWouldBeRefused, GrantWithdrawn, MountOptionConflict, TooManyReleasedVolumes,
+        UnsafeValue,
+    },
 };
 
 /// A refusal names so many of the namespace's grants. More would not fit into an Event.
@@ -44,7 +47,7 @@ impl<'a> ClaimPlanner<'a> {
             let mut all = Vec::new();
             for option in granted {
                 options::add(&mut all, &option).map_err(|other| {
-                    OptionConflict.because(format!(
+                    MountOptionConflict.because(format!(
                         "The policies that grant {export} demand both {other} and {option}. \
                          Ask an administrator to correct them."
                     ))
@@ -54,10 +57,10 @@ impl<'a> ClaimPlanner<'a> {
         }
         if self.routes().names(export).all(|name| name.server.is_local()) {
             let advice = "is a loopback or link-local address. Use the server's own, or ask for an NfsExportPolicy.";
-            return Err(Unsafe.about(SERVER, &export.server.to_string(), advice));
+            return Err(UnsafeValue.about(SERVER, &export.server.to_string(), advice));
         }
         if self.planner.policies_count() && self.planner.limits.policy != PolicyMode::Audit {
-            return Err(NotGranted.because(self.no_grant(export)));
+            return Err(ExportNotGranted.because(self.no_grant(export)));
         }
         Ok(Vec::new())
     }
@@ -82,7 +85,7 @@ impl<'a> ClaimPlanner<'a> {
 
     /// Why a new claim for this PV would be refused under `--policy=require`.
     pub(super) fn audit(self, source: &Source, mount_options: &[String]) -> Option<Note> {
-        if self.planner.limits.policy != PolicyMode::Audit || self.origin.is_class() {
+        if self.planner.limits.policy != PolicyMode::Audit || self.class.is_some() {
             return None;
         }
         let why = match source.export().map(|export| (self.granted(&export), export)) {
@@ -93,7 +96,7 @@ impl<'a> ClaimPlanner<'a> {
                 Some(format!("Its mount option {other} contradicts a policy's {option}. Remove it."))
             })?,
         };
-        Some(WouldNotBeGranted.because(format!("This claim would be refused. {why}")))
+        Some(ExportWouldBeRefused.because(format!("This claim would be refused. {why}")))
     }
 
     /// A tenant may not list policies, so this says what they grant to the tenant's own namespace.
@@ -102,12 +105,8 @@ impl<'a> ClaimPlanner<'a> {
         let permits = self.planner.state.grants_to(namespace).flat_map(|(_, grant)| &grant.exports);
         let nearest_first: BTreeSet<_> = permits.map(|permit| permit.compare(namespace, export)).collect();
         let mut shown: Vec<_> = nearest_first.iter().take(MOST_GRANTS_SHOWN).map(|(_, words)| words.clone()).collect();
-        shown.extend(
-            nearest_first
-                .iter()
-                .nth(shown.len())
-                .map(|_| format!("and {} more", nearest_first.len() - MOST_GRANTS_SHOWN)),
-        );
+        let more = nearest_first.len() - shown.len();
+        shown.extend((more > 0).then(|| format!("and {more} more")));
         let remedy = if self.granted(&Export { read_only: true, ..export.clone() }).is_some() {
             format!("It is granted read-only: set {READ_ONLY} to \"true\".")
         } else if shown.is_empty() {
@@ -125,7 +124,7 @@ impl<'a> ClaimPlanner<'a> {
     pub(super) fn may_retain(self) -> Result<(), Note> {
         let limit = self.planner.limits.max_released_per_namespace;
         if self.planner.state.has_released(self.claim.namespace(), limit) {
-            return Err(TooManyReleased.because(format!(
+            return Err(TooManyReleasedVolumes.because(format!(
                 "{}: \"Retain\" is refused, as the namespace has reached its limit of {limit} Released PVs. \
                  Use Delete, claim one of them again, or ask an administrator to remove some.",
                 names::RECLAIM_POLICY

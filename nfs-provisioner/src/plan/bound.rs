@@ -15,7 +15,7 @@ use crate::model::{
     export::Source,
     names::{self, BOUND_EXPORT, CLASS, HAND_OVER, PATH, READ_ONLY, RECLAIM_POLICY, SERVER},
     options,
-    problem::Reason::{BoundElsewhere, ExportChanged, HandOverRefused, Unsafe},
+    problem::Reason::{BoundElsewhere, ExportChanged, HandOverRefused, UnsafeValue},
     request,
     volume::{Applied, Phase, ReclaimPolicy, Volume},
 };
@@ -104,7 +104,7 @@ impl ClaimPlanner<'_> {
             self.apply_expiry(&mut settings),
             self.apply_hand_over(&mut settings),
         ];
-        let resizable = &*claim.class == CLASS || self.origin.is_class();
+        let resizable = &*claim.class == CLASS || self.class.is_some();
         let grows = resizable && claim.request.exceeds(&managed.capacity);
         if settings != before || grows || managed.previous.is_some() {
             let capacity = grows.then(|| claim.request.clone());
@@ -176,7 +176,8 @@ impl ClaimPlanner<'_> {
             // applying it now would change a PV just because we were upgraded.
             Some(_) if self.refused_options() == settings.applied.mount_options => {}
             Some(_) => {
-                let export = source.export().map_err(|flaw| Unsafe.because(format!("The PV's export {}", flaw.1)))?;
+                let export =
+                    source.export().map_err(|flaw| UnsafeValue.because(format!("The PV's export {}", flaw.1)))?;
                 self.apply_options(settings, export.read_only, &self.admit(&export)?)?;
             }
         }

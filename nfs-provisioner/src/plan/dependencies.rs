@@ -15,19 +15,12 @@ use crate::{
 const FEW_POLICIES: usize = 16;
 
 impl Planner<'_> {
-    pub fn dependencies(self, work: &Work) -> BTreeSet<(Kind, Key)> {
-        let found = match work {
-            Work::Claim(key) => {
-                self.state.claims.get(key).and_then(|claim| Some(self.for_claim(claim)?.dependencies()))
-            }
-            Work::Volume(name) => self
-                .state
-                .volumes
-                .get(name)
-                .and_then(|volume| Some([(CLAIM, volume.owner.as_ref()?.claim.clone())].into())),
+    pub fn dependencies(self, work: &Work) -> Option<BTreeSet<(Kind, Key)>> {
+        match work {
+            Work::Claim(key) => Some(self.for_claim(self.state.claims.get(key)?)?.dependencies()),
+            Work::Volume(name) => Some([(CLAIM, self.state.volumes.get(name)?.owner.as_ref()?.claim.clone())].into()),
             _ => None,
-        };
-        found.unwrap_or_default()
+        }
     }
 }
 
@@ -42,18 +35,15 @@ impl ClaimPlanner<'_> {
 
     /// The names of the PVs that the claim has, had or names.
     fn volumes(self) -> impl Iterator<Item = Key> {
-        self.planner
-            .state
-            .volumes_of(&self.claim.key)
-            .map(|volume| volume.name.clone())
-            .chain(self.claim.volume.clone())
+        let reserved = self.planner.state.volumes_of(&self.claim.key);
+        reserved.map(|volume| volume.name.clone()).chain(self.claim.volume.clone())
     }
 
     fn dependencies(self) -> BTreeSet<(Kind, Key)> {
         let (claim, exports) = (self.claim, self.exports_at_stake());
         let mut all = BTreeSet::from([(CLAIM, claim.key.clone()), (NAMESPACE, claim.namespace().into())]);
         all.extend(self.volumes().chain(self.volumes_of_rivals()).map(|name| (VOLUME, name)));
-        if self.origin.is_class() {
+        if self.class.is_some() {
             all.insert((STORAGE_CLASS, Key::from(&*claim.class)));
         } else if self.planner.state.policies.iter().nth(FEW_POLICIES).is_none() {
             all.insert((POLICY, Key::default()));

@@ -9,7 +9,7 @@ use super::ClaimPlanner;
 use crate::model::{
     claim::Phase,
     names::{BETA_MOUNT_OPTIONS, CLASS, ENABLED, HAND_OVER, MOUNT_OPTIONS, PATH, RECLAIMABLE, RETAIN_FOR, SERVER},
-    problem::Reason::{Misspelt, NoExport, Unsupported},
+    problem::Reason::{NoExportNamed, UnknownAnnotation, UnsupportedClaim},
     request, spelling,
     volume::{self, ReclaimPolicy, Volume},
 };
@@ -20,17 +20,20 @@ impl ClaimPlanner<'_> {
         let Some(unusual) = &self.claim.unusual else { return Vec::new() };
         let misspelt = unusual.misspelt.as_deref().and_then(|key| {
             let meant = spelling::meant(key)?;
-            Some(Misspelt.because(format!("The annotation {} has no effect. Write {meant}, or remove it.", quote(key))))
+            Some(
+                UnknownAnnotation
+                    .because(format!("The annotation {} has no effect. Write {meant}, or remove it.", quote(key))),
+            )
         });
         let source = unusual.has_data_source.then(|| {
-            Unsupported.because(
+            UnsupportedClaim.because(
                 "dataSource and dataSourceRef are not supported: no data is ever copied into an export. \
                  Create the claim again without them.",
             )
         });
         let options = unusual.has_beta_options.then(|| {
-            let remedy = if self.origin.is_class() { "Remove it".into() } else { format!("Use {MOUNT_OPTIONS}") };
-            Unsupported.because(format!("{BETA_MOUNT_OPTIONS} has no effect on a claim. {remedy}."))
+            let remedy = if self.class.is_some() { "Remove it".into() } else { format!("Use {MOUNT_OPTIONS}") };
+            UnsupportedClaim.because(format!("{BETA_MOUNT_OPTIONS} has no effect on a claim. {remedy}."))
         });
         [misspelt, source, options].into_iter().flatten().collect()
     }
@@ -39,10 +42,12 @@ impl ClaimPlanner<'_> {
     pub(super) fn check_shape(self) -> Result<(), Note> {
         if self.claim.block {
             let advice = "is impossible on NFS. Create the claim again without it.";
-            return Err(Unsupported.about("volumeMode", "Block", advice));
+            return Err(UnsupportedClaim.about("volumeMode", "Block", advice));
         }
         if self.claim.attributes_class().is_some() {
-            return Err(Unsupported.because("volumeAttributesClassName needs CSI. Create the claim again without it."));
+            return Err(
+                UnsupportedClaim.because("volumeAttributesClassName needs CSI. Create the claim again without it.")
+            );
         }
         self.check_mistakes()
     }
@@ -65,7 +70,7 @@ impl ClaimPlanner<'_> {
         }
         let missing: Vec<_> = [ENABLED, SERVER, PATH].into_iter().filter(|name| claim.value(name).is_none()).collect();
         Some(self.check_mistakes().err().unwrap_or_else(|| {
-            NoExport.because(format!(
+            NoExportNamed.because(format!(
                 "The class {CLASS} has no export of its own, and this claim lacks the annotations {}. Add them, or \
                  create the claim again with a class that names an export.",
                 missing.join(", ")

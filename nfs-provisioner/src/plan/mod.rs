@@ -27,14 +27,12 @@ use common::{
     values::text,
 };
 
-use self::{
-    origin::Origin,
-    write::{ClaimChange, NewVolume, Write},
-};
+use self::write::{ClaimChange, NewVolume, Write};
 use crate::{
     model::{
         annotations::LONGEST_TEXT,
         claim::{Claim, Phase},
+        class::Offer,
         names,
         namespace::Namespace,
         policy::Grant,
@@ -155,7 +153,8 @@ struct ClaimPlanner<'a> {
     planner: Planner<'a>,
     claim: &'a Claim,
     namespace: &'a Namespace,
-    origin: Origin<'a>,
+    /// What its class offers, or that class's mistake. `None` if the claim's annotations name its export.
+    class: Option<&'a Result<Offer, String>>,
 }
 
 /// A PV that this service or the Go provisioner made ("ours"), or that an administrator marked as reclaimable.
@@ -174,7 +173,7 @@ impl<'a> ManagedVolume<'a> {
 impl<'a> Planner<'a> {
     fn for_claim(self, claim: &'a Claim) -> Option<ClaimPlanner<'a>> {
         let namespace = self.state.namespaces.get(claim.namespace())?;
-        Some(ClaimPlanner { planner: self, claim, namespace, origin: Origin::of(claim, self.state) })
+        Some(ClaimPlanner { planner: self, claim, namespace, class: self.state.offer_to(claim) })
     }
 
     pub fn plan_claim(self, key: &str) -> Plan {
@@ -231,11 +230,11 @@ impl<'a> Planner<'a> {
     }
 
     fn plan_unreadable_namespace(self, claim: &Claim, cause: &Unreadable) -> Plan {
-        let asks_for_export = request::is_enabled(claim) != Ok(false) || Origin::of(claim, self.state).is_class();
+        let asks_for_export = request::is_enabled(claim) != Ok(false) || self.state.offer_to(claim).is_some();
         if claim.phase == Phase::Bound || !asks_for_export {
             return Plan::default();
         }
-        let problem = Reason::Impossible.because(format!("The namespace must be corrected first: its {cause}."));
+        let problem = Reason::CreatePVFailed.because(format!("The namespace must be corrected first: its {cause}."));
         Plan { claim: Some(claim.target()), ..Plan::report(claim, vec![problem], None) }
     }
 
@@ -245,7 +244,7 @@ impl<'a> Planner<'a> {
             return Plan::default();
         };
         let export = text::shorten(&volume.export.location(), 200);
-        let problem = Reason::Impossible.because(format!("The PV for {export}{REFUSED} {cause}"));
+        let problem = Reason::CreatePVFailed.because(format!("The PV for {export}{REFUSED} {cause}"));
         if claim.annotation(names::PROBLEM).is_some_and(|known| known.contains(topic(&problem))) {
             return Plan { claim: Some(claim.target()), problems: vec![problem], ..Plan::default() };
         }

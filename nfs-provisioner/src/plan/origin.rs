@@ -4,50 +4,23 @@
 use common::cluster::events::Note;
 
 use super::ClaimPlanner;
-use crate::{
-    model::{
-        claim::{Claim, Phase},
-        class::Offer,
-        export::Export,
-        names::{BOUND_EXPORT, CLASS, MOUNT_OPTIONS, PATH, PV_NAME, READ_ONLY, SERVER},
-        problem::Reason::{FixedByClass, InvalidClass, NotGranted, WrongClass},
-        request,
-    },
-    state::State,
+use crate::model::{
+    claim::Phase,
+    class::Offer,
+    export::Export,
+    names::{BOUND_EXPORT, CLASS, MOUNT_OPTIONS, PATH, PV_NAME, READ_ONLY, SERVER},
+    problem::Reason::{ExportNotGranted, FixedByStorageClass, InvalidStorageClass, WrongStorageClass},
+    request,
 };
 
-/// Looked up once for each plan.
-#[derive(Clone, Copy)]
-pub(super) enum Origin<'a> {
-    Annotations,
-    Class(&'a Offer),
-    /// A class of ours with this mistake. It serves no new claim, and the annotations do not stand in for it.
-    InvalidClass(&'a str),
-}
-
-impl<'a> Origin<'a> {
-    pub(super) fn of(claim: &Claim, state: &'a State) -> Self {
-        match state.classes.get(&claim.class).and_then(|class| class.offer.as_ref()) {
-            None => Self::Annotations,
-            Some(Ok(offer)) => Self::Class(offer),
-            Some(Err(cause)) => Self::InvalidClass(cause),
-        }
-    }
-
-    pub(super) fn is_class(self) -> bool {
-        !matches!(self, Self::Annotations)
-    }
-}
-
 impl<'a> ClaimPlanner<'a> {
-    /// What the class gives, or `None` if the annotations decide. Refuses the claim of an invalid class.
+    /// What the class gives, or `None` if the annotations decide. A class with a mistake serves no new claim, and the
+    /// annotations do not stand in for it.
     pub(super) fn offer(self) -> Result<Option<&'a Offer>, Note> {
-        match self.origin {
-            Origin::Annotations => Ok(None),
-            Origin::Class(offer) => Ok(Some(offer)),
-            Origin::InvalidClass(cause) => Err(InvalidClass
-                .because(format!("Ask an administrator to correct the StorageClass {}: {cause}", self.claim.class))),
-        }
+        self.class.map(Result::as_ref).transpose().map_err(|cause| {
+            let class = &self.claim.class;
+            InvalidStorageClass.because(format!("Ask an administrator to correct the StorageClass {class}: {cause}"))
+        })
     }
 
     /// The export for a claim that has no PV, after every check that does not depend on a PV.
@@ -60,7 +33,7 @@ impl<'a> ClaimPlanner<'a> {
         let export = offer.export_for(self.claim)?;
         // A claim that has lost its PV must not silently get other data because its class was changed meanwhile.
         match request::bound_export(self.claim) {
-            Some(had) if !self.routes().same_directory(&had, &export) => Err(FixedByClass.because(format!(
+            Some(had) if !self.routes().same_directory(&had, &export) => Err(FixedByStorageClass.because(format!(
                 "This claim had {had}, but its StorageClass gives {export}. Ask an administrator for the old PV, or \
                  remove {BOUND_EXPORT} to take the new export."
             ))),
@@ -70,18 +43,18 @@ impl<'a> ClaimPlanner<'a> {
 
     /// Another provisioner's class is refused, as both of us would create a PV.
     pub(super) fn check_class(self) -> Result<(), Note> {
-        if self.origin.is_class() || ["", CLASS].contains(&&*self.claim.class) {
+        if self.class.is_some() || ["", CLASS].contains(&&*self.claim.class) {
             return Ok(());
         }
         let advice = format!("is not served. Create the claim again with storageClassName: {CLASS}.");
-        Err(WrongClass.about("storageClassName", &self.claim.class, &advice))
+        Err(WrongStorageClass.about("storageClassName", &self.claim.class, &advice))
     }
 
     pub(super) fn check_namespace(self, offer: &Offer) -> Result<(), Note> {
         if offer.namespaces.matches(&self.namespace.labels) {
             return Ok(());
         }
-        Err(NotGranted.because(format!(
+        Err(ExportNotGranted.because(format!(
             "The namespaceSelector of the StorageClass {} does not select the namespace {}. \
              Ask an administrator for a grant.",
             self.claim.class,
@@ -100,13 +73,13 @@ impl<'a> ClaimPlanner<'a> {
              the claim again with storageClassName: {CLASS}.",
             claim.class
         );
-        Err(FixedByClass.about(name, value, &advice))
+        Err(FixedByStorageClass.about(name, value, &advice))
     }
 
     /// Under `WaitForFirstConsumer`, the PV is created once the scheduler has chosen a node for the first pod. The
     /// scheduler never does that for a claim that names its PV, so such a claim does not wait.
     pub(super) fn waits_for_consumer(self) -> bool {
-        let (claim, Origin::Class(offer)) = (self.claim, self.origin) else { return false };
+        let (claim, Some(Ok(offer))) = (self.claim, self.class) else { return false };
         offer.waits_for_consumer && !claim.has_consumer && claim.volume.is_none() && claim.phase == Phase::Waiting
     }
 }

@@ -7,7 +7,7 @@ use crate::model::{
     claim::{Claim, Phase},
     export::{Export, Path, Source},
     names,
-    problem::Reason::Unavailable,
+    problem::Reason::VolumeUnavailable,
     request,
     volume::{Owner, ReclaimPolicy, Volume},
 };
@@ -21,7 +21,7 @@ impl ClaimPlanner<'_> {
         let claim = self.claim;
         let enabled = request::is_enabled(claim);
         let opts_out = enabled == Ok(false) && claim.annotation(names::ENABLED).is_some();
-        let by_class = self.origin.is_class() && !opts_out;
+        let by_class = self.class.is_some() && !opts_out;
         // If the key that switches us on is missing because it is mistyped, the typing mistake is the better message.
         let annotated = !by_class && enabled.or_else(|problem| self.check_mistakes().and(Err(problem)))?;
         let named = if annotated { claim.named() } else { claim.volume.as_deref() };
@@ -43,7 +43,7 @@ impl ClaimPlanner<'_> {
         let claim = self.claim;
         let suits = |ManagedVolume { managed, .. }: ManagedVolume| {
             managed.source.as_ref().is_some_and(|source| self.serves(source, export))
-                && (managed.class == claim.class || !self.origin.is_class())
+                && (managed.class == claim.class || self.class.is_none())
         };
         // A claim whose volumeName is set can bind no other PV.
         match self.former_volume(|pv| claim.volume.is_none() && suits(pv)) {
@@ -97,7 +97,11 @@ impl ClaimPlanner<'_> {
             Some(_) => ("spec.volumeName", "Create the claim again without that name"),
             None => (names::PV_NAME, "Change or remove the annotation"),
         };
-        Unavailable.about(source, name, &format!("is not available to this claim. {remedy}, or ask for a hand-over."))
+        VolumeUnavailable.about(
+            source,
+            name,
+            &format!("is not available to this claim. {remedy}, or ask for a hand-over."),
+        )
     }
 
     fn create(self, asked: &Export) -> Result<Plan, Note> {

@@ -15,7 +15,7 @@ use crate::model::{
     export::Export,
     names::HAND_OVER,
     options,
-    problem::Reason::{ReclaimRefused, Unsafe},
+    problem::Reason::{ReclaimRefused, UnsafeValue},
     request,
     volume::{Owner, Phase, Previous, ReclaimPolicy},
 };
@@ -139,7 +139,7 @@ impl<'a> ClaimPlanner<'a> {
         let Some(source) = volume.ours() else { return Ok(settings) };
         let export = source
             .export()
-            .map_err(|flaw| Unsafe.because(format!("The export of the PV {} {}", volume.name, flaw.1)))?;
+            .map_err(|flaw| UnsafeValue.because(format!("The export of the PV {} {}", volume.name, flaw.1)))?;
         self.check_shape()?;
         if request::inherits_recycle(self.claim) {
             settings.applied.reclaim_policy = self.asked_policy();

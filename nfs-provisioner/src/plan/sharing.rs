@@ -8,13 +8,13 @@ use common::{
     values::text::quote,
 };
 
-use super::{ClaimPlanner, origin::Origin};
+use super::ClaimPlanner;
 use crate::model::{
     claim::{Claim, Phase},
     export::Export,
     names::{self, PATH},
     options::is_writable,
-    problem::Reason::Shared,
+    problem::Reason::ExportShared,
 };
 
 impl<'a> ClaimPlanner<'a> {
@@ -26,19 +26,16 @@ impl<'a> ClaimPlanner<'a> {
         let is_new_writer = claim.phase == Phase::Waiting && is_writable(options);
         let rival = ahead.iter().find(|other| is_new_writer && self.is_rival(**other));
         // A claim that is refused itself does not use the directory.
-        let user = || {
-            ahead
-                .iter()
-                .find(|other| other.claim.phase == Phase::Bound || other.claim.annotation(names::PROBLEM).is_none())
-        };
+        let is_user = |other: &Claim| other.phase == Phase::Bound || other.annotation(names::PROBLEM).is_none();
+        let user = || ahead.iter().find(|other| is_user(other.claim));
         let Some(other) = rival.or_else(user) else { return Ok(None) };
         let who = if other.claim.namespace() == claim.namespace() {
             format!("the claim {}", other.claim.name())
         } else {
             "a claim of another namespace".into()
         };
-        let source = if self.origin.is_class() { "The StorageClass's path" } else { PATH };
-        let note = Shared.because(format!(
+        let source = if self.class.is_some() { "The StorageClass's path" } else { PATH };
+        let note = ExportShared.because(format!(
             "{source}: {} is also used by {who}, and NFS does not keep the two apart. Put {{claim}} or {{ordinal}} in \
              the path, or create the claim again with ReadWriteMany if sharing is meant.",
             quote(export.path.as_str()),
@@ -66,7 +63,7 @@ impl<'a> ClaimPlanner<'a> {
             Some(managed) => is_writable(&managed.options),
             None => other.directory().is_some_and(|export| !export.read_only),
         };
-        (self.origin.is_class() || has_same_template) && other.claim.modes.is_exclusive() && writes
+        (self.class.is_some() || has_same_template) && other.claim.modes.is_exclusive() && writes
     }
 
     /// The export that the claim has, or would get.
@@ -91,20 +88,14 @@ impl<'a> ClaimPlanner<'a> {
 
     /// For a claim of a class: the claims of classes that the placeholders in its path do not tell from it.
     fn claims_of_classes(self) -> Vec<&'a Claim> {
-        let (claim, state, Origin::Class(offer)) = (self.claim, self.planner.state, self.origin) else {
-            return Vec::new();
-        };
-        let keys: Vec<_> = match (offer.path.contains("{namespace}"), offer.path.contains("{claim}")) {
+        let (claim, state, Some(Ok(offer))) = (self.claim, self.planner.state, self.class) else { return Vec::new() };
+        let all = state.claims.iter().map(|(_, other)| other);
+        let others: Vec<_> = match (offer.path.contains("{namespace}"), offer.path.contains("{claim}")) {
             (true, true) => Vec::new(),
-            (true, false) => state.claims.keys_in(claim.namespace()).collect(),
-            (false, by_name) => state
-                .claims
-                .iter()
-                .filter(|(_, other)| !by_name || other.name() == claim.name())
-                .map(|(key, _)| key)
-                .collect(),
+            (true, false) => state.claims.keys_in(claim.namespace()).filter_map(|key| state.claims.get(key)).collect(),
+            (false, true) => all.filter(|other| other.name() == claim.name()).collect(),
+            (false, false) => all.collect(),
         };
-        let claims = keys.into_iter().filter_map(|key| state.claims.get(key)).map(AsRef::as_ref);
-        claims.filter(|other| Origin::of(other, state).is_class()).collect()
+        others.into_iter().map(AsRef::as_ref).filter(|other| state.offer_to(other).is_some()).collect()
     }
 }

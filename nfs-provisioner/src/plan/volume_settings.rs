@@ -6,7 +6,7 @@ use super::ClaimPlanner;
 use crate::model::{
     names::{HAND_OVER, MOUNT_OPTIONS, RECLAIM_POLICY},
     options,
-    problem::Reason::{HandOverRefused, OptionConflict},
+    problem::Reason::{HandOverRefused, MountOptionConflict},
     request,
     volume::{Applied, Managed, ReclaimPolicy},
 };
@@ -39,14 +39,8 @@ impl ClaimPlanner<'_> {
     /// The settings of a PV that passes to this claim, before its annotations are applied.
     pub(super) fn initial_settings(self, policy: ReclaimPolicy, options: Vec<String>) -> VolumeSettings {
         let applied = Applied { claim: self.claim.uid.to_string(), ..Applied::default() };
-        VolumeSettings {
-            policy,
-            options,
-            hand_over: None,
-            retain_for: None,
-            tenant: Some(self.namespace.uid.to_string()),
-            applied,
-        }
+        let tenant = Some(self.namespace.uid.to_string());
+        VolumeSettings { policy, options, hand_over: None, retain_for: None, tenant, applied }
     }
 
     /// The claim's reclaim policy in canonical form, to compare with what was last applied: `retain` after `Retain`
@@ -60,7 +54,7 @@ impl ClaimPlanner<'_> {
 
     /// Under a class that names the export, the claim's own options never count.
     pub(super) fn own_options(self) -> Result<Option<Vec<String>>, Note> {
-        if self.origin.is_class() { Ok(None) } else { request::mount_options(self.claim) }
+        if self.class.is_some() { Ok(None) } else { request::mount_options(self.claim) }
     }
 
     /// The claim's mount options in the form that records an invalid value: `!` and a digest.
@@ -95,7 +89,7 @@ impl ClaimPlanner<'_> {
         granted: &[String],
     ) -> Result<(), Note> {
         let was_read_only = !options::is_writable(&settings.options);
-        settings.applied.by_class |= self.origin.is_class();
+        settings.applied.by_class |= self.class.is_some();
         let own = if settings.applied.by_class { None } else { self.own_options()? };
         let mut options = own.unwrap_or_else(|| settings.options.clone());
         let mut demanded = granted.to_vec();
@@ -110,7 +104,7 @@ impl ClaimPlanner<'_> {
         for (option, why) in read_only.into_iter().chain(demanded.iter().map(|o| (o.as_str(), "a policy demands it"))) {
             options::add(&mut options, option).map_err(|other| {
                 let advice = format!("contradicts {option}, which is needed because {why}. Set options without it.");
-                OptionConflict.about(MOUNT_OPTIONS, &other, &advice)
+                MountOptionConflict.about(MOUNT_OPTIONS, &other, &advice)
             })?;
         }
         settings.options = options;

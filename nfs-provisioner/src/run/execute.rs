@@ -25,7 +25,7 @@ impl Controller {
         let mut plan = self.plan(&decide);
         if plan.needs_live_read {
             self.cluster.api.lead()?;
-            self.read_live(self.plan(|planner| planner.dependencies(&work))).await?;
+            self.read_live(self.plan(|planner| planner.dependencies(&work)).unwrap_or_default()).await?;
             let first_write = plan.write;
             plan = self.plan(&decide);
             // The read has changed the plan. The new one may depend on objects that were not read, so it starts over.

@@ -52,16 +52,8 @@ impl Controller {
             POLICY if !key.is_empty() => {
                 self.refresh(kind, key, ExportPolicy::trim, |state| &state.policies, State::see_policy).await
             }
-            MOVE => {
-                self.confirm(kind, &self.moves_confirmed, |state| generations(&state.moves.all, |one| &one.reported))
-                    .await
-            }
-            _ => {
-                self.confirm(POLICY, &self.policies_confirmed, |state| {
-                    generations(&state.policies, |one| &one.reported)
-                })
-                .await
-            }
+            MOVE => self.confirm(kind, &self.moves_confirmed).await,
+            _ => self.confirm(POLICY, &self.policies_confirmed).await,
         };
         try_join_all(others.into_iter().map(refresh)).await.map(drop)
     }
@@ -127,7 +119,7 @@ impl Controller {
 
     /// Fails unless the cache has the present spec of every object of the kind, and no others. With a lagging watch,
     /// a policy that was just deleted would still grant, and a move that was just disabled would still delete PVs.
-    async fn confirm(&self, kind: Kind, last: &Confirmed, cached: fn(&State) -> Generations) -> api::Result<()> {
+    async fn confirm(&self, kind: Kind, last: &Confirmed) -> api::Result<()> {
         let asked = Instant::now();
         // Callers that wait here together share one list, as long as it began after they asked.
         let mut last = last.lock().await;
@@ -137,7 +129,7 @@ impl Controller {
         let (began, mut live) = (Instant::now(), Generations::new());
         let note = |object: &Object| live.extend([(object.uid().to_owned(), object.generation())]);
         Query::metadata(kind).for_each(&self.cluster.api, note).await?;
-        if live != cached(&lock(&self.state)) {
+        if live != generations(kind, &lock(&self.state)) {
             return Err(Error::Stale(format!("the watch has yet to bring the latest {}", kind.plural)));
         }
         *last = Some(began);
@@ -148,6 +140,11 @@ impl Controller {
 /// The UID and the generation of each object.
 type Generations = BTreeSet<(String, i64)>;
 
-fn generations<V>(cache: &Cache<V>, reported: fn(&V) -> &Reported) -> Generations {
-    cache.iter().map(|(_, one)| (reported(one).target.uid.to_string(), reported(one).generation)).collect()
+/// Of the moves or the policies in the cache.
+fn generations(kind: Kind, state: &State) -> Generations {
+    let of = |reported: &Reported| (reported.target.uid.to_string(), reported.generation);
+    match kind {
+        MOVE => state.moves.all.iter().map(|(_, one)| of(&one.reported)).collect(),
+        _ => state.policies.iter().map(|(_, one)| of(&one.reported)).collect(),
+    }
 }

@@ -147,7 +147,7 @@ impl Controller {
                 let Some(class) = self.with(|state| state.classes.get(name).cloned()) else { return Ok(()) };
                 if let Some(problem) = class.problem() {
                     self.cluster.api.lead()?;
-                    let note = Reason::InvalidClass.because(problem);
+                    let note = Reason::InvalidStorageClass.because(problem);
                     self.cluster.events.publish_lasting(class.target.clone(), note, "");
                     self.queue.add_after(work, self.cluster.events.renewal);
                 }

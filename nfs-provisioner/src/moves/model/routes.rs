@@ -76,10 +76,8 @@ impl Routes {
 
 fn clash(new: &Route, accepted: &[(Key, Route)]) -> Option<Objection> {
     if new.to.overlaps(&new.from) {
-        return Some((
-            "Circle",
-            "from and to overlap, so PVs would move without end. Choose another directory.".into(),
-        ));
+        let message = "from and to overlap, so PVs would move without end. Choose another directory.";
+        return Some(("Circle", message.into()));
     }
     if let Some((name, _)) = accepted.iter().find(|(_, other)| new.from.overlaps(&other.from)) {
         return Some(("Overlap", format!("spec.from overlaps that of the move {name}. Narrow or delete one.")));
@@ -89,10 +87,8 @@ fn clash(new: &Route, accepted: &[(Key, Route)]) -> Option<Objection> {
     while let Some(end) = ends.pop() {
         for (name, other) in unvisited.extract_if(.., |(_, other)| other.from.overlaps(end)) {
             if other.to.overlaps(&new.from) {
-                return Some((
-                    "Circle",
-                    format!("The move {name} leads back to spec.from. To go back, delete it first."),
-                ));
+                let message = format!("The move {name} leads back to spec.from. To go back, delete it first.");
+                return Some(("Circle", message));
             }
             ends.push(&other.to);
         }

@@ -51,11 +51,8 @@ impl<'a> Planner<'a> {
 
     /// Now, or a second later if a PV that is skipped for the moment would seem to have been made since.
     fn drained_at(self, route: &Route) -> i64 {
-        let old = self
-            .state
-            .volumes
-            .iter()
-            .filter(|(_, volume)| volume.source().is_some_and(|source| route.is_needed_by(source)));
+        let is_old = |volume: &Volume| volume.source().is_some_and(|source| route.is_needed_by(source));
+        let old = self.state.volumes.iter().filter(|(_, volume)| is_old(volume));
         old.map(|(_, volume)| volume.created + 1).fold(self.now, i64::max)
     }
 

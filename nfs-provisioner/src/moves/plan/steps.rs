@@ -196,12 +196,8 @@ impl Save {
         new["metadata"]["annotations"][names::MOVED] = json!(self.moved).to_string().into();
         // Nothing applies a manifest to a PV that only we and Kubernetes have written, so that one is spared the write.
         let managers = &old["metadata"]["managedFields"];
-        if managers
-            .as_array()
-            .into_iter()
-            .flatten()
-            .any(|entry| USUAL_MANAGERS.iter().all(|usual| entry["manager"] != *usual))
-        {
+        let is_unusual = |entry: &Value| USUAL_MANAGERS.iter().all(|usual| entry["manager"] != *usual);
+        if managers.as_array().is_some_and(|entries| entries.iter().any(is_unusual)) {
             new["metadata"]["managedFields"] = managers.clone();
             new["metadata"]["annotations"][names::MOVING] = "true".into();
         }

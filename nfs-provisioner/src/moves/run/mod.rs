@@ -122,12 +122,10 @@ impl Controller {
             Step::Write(write, events) => (write, events),
             Step::Wait(volume) => {
                 self.see_outcome(&volume).await?;
-                let is_late = self.plan(|planner| planner.plan_step(&volume.key)) == Some(Step::Wait(volume));
-                return if is_late {
-                    Err(Error::Failed("it waits for Kubernetes' garbage collector".into()))
-                } else {
-                    Ok(())
-                };
+                if self.plan(|planner| planner.plan_step(&volume.key)) == Some(Step::Wait(volume)) {
+                    return Err(Error::Failed("it waits for Kubernetes' garbage collector".into()));
+                }
+                return Ok(());
             }
             Step::Stuck(cause) => return Err(Error::Refused(cause)),
         };

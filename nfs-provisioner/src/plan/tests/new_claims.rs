@@ -218,7 +218,7 @@ fn among_many_policies_only_those_that_grant_the_export_are_read_live() {
         let others = (0..others).map(|n| policy_for(&format!("n{n}"), &format!("p{n}"), json!({"path": "/e"})));
         let own = [policy_for("a", "mine", json!({"path": "/e"})), policy_for("a", "unused", json!({"path": "/f"}))];
         let scene = Scene::new(&others.chain(own).chain([claim("")]).collect::<Vec<_>>());
-        let read = scene.planner().dependencies(&crate::model::work::Work::Claim("a/data".into()));
+        let read = scene.planner().dependencies(&crate::model::work::Work::Claim("a/data".into())).unwrap();
         let policies: Vec<_> =
             read.iter().filter(|(kind, _)| kind.name == "NfsExportPolicy").map(|(_, key)| &**key).collect();
         assert_eq!(policies, [expected]);

@@ -99,6 +99,6 @@ fn only_the_claims_of_one_stateful_set_are_kept_from_a_directory_that_they_name(
 #[test]
 fn the_pv_of_a_younger_rival_is_looked_for_before_the_older_gets_one() {
     let scene = Scene::new(&[of_class(plain()), parameter("path", "/e"), named(of_class(plain()), "a/other", 1)]);
-    let read = scene.planner().dependencies(&crate::model::work::Work::Claim("a/data".into()));
+    let read = scene.planner().dependencies(&crate::model::work::Work::Claim("a/data".into())).unwrap();
     assert!(read.iter().any(|(_, key)| &**key == "pvc-a/other"), "{read:?}");
 }

@@ -61,7 +61,7 @@ fn a_finished_move_adds_a_list_only_for_claims_that_it_concerns() {
         if has_lost_a_pv {
             scene.state.see_volume(common::cluster::cache::Update::Missing("pv".into()));
         }
-        let mut lists = scene.planner().dependencies(&Work::Claim("a/data".into()));
+        let mut lists = scene.planner().dependencies(&Work::Claim("a/data".into())).unwrap();
         lists.retain(|(kind, key)| key.is_empty() && kind.name != "NfsExportPolicy");
         assert_eq!(lists.iter().map(|(kind, _)| kind.name).collect::<String>(), expected);
     }
