@@ -5,8 +5,7 @@ use std::{ffi::CStr, os::fd::OwnedFd};
 use rustix::fs::{self, AtFlags, FileType};
 
 use crate::{
-    batch::Batch,
-    entry,
+    batch, entry,
     job::{Job, SYSTEM_NAMES},
 };
 
@@ -16,8 +15,8 @@ pub fn is_empty(job: &Job, directory: &OwnedFd, path: &[&str]) -> bool {
     let Ok((directory, _)) = entry::open_directory(directory, c".") else { return false };
     let may_be_data = |name: &CStr| !job.excludes(name) && !SYSTEM_NAMES.contains(&name);
     loop {
-        let Ok((mut names, position)) = Batch::read(&directory, may_be_data) else { return false };
-        while let Some(name) = names.pop() {
+        let Ok((names, position)) = batch::read(&directory, may_be_data) else { return false };
+        for (_, name) in &names {
             let below = [path, &[name.to_str().unwrap_or_default()]].concat();
             let leads_to_a_place = job.places.iter().any(|place| place.names().starts_with(&below));
             if !leads_to_a_place || !is_blank(job, &directory, name, &below) {

@@ -69,13 +69,8 @@ impl Entry {
         let mut flags = sync | AtFlags::SYMLINK_NOFOLLOW | AtFlags::NO_AUTOMOUNT;
         // This flag costs the kernel an extra read, so it is set only for an empty name.
         flags.set(AtFlags::EMPTY_PATH, name.is_empty());
-        let fields = StatxFlags::TYPE
-            | StatxFlags::MODE
-            | StatxFlags::UID
-            | StatxFlags::GID
-            | StatxFlags::INO
-            | StatxFlags::NLINK;
-        let stat = fs::statx(directory, name, flags, fields)?;
+        let identity = StatxFlags::TYPE | StatxFlags::INO | StatxFlags::NLINK;
+        let stat = fs::statx(directory, name, flags, identity | StatxFlags::MODE | StatxFlags::UID | StatxFlags::GID)?;
         let kind = match FileType::from_raw_mode(stat.stx_mode.into()) {
             FileType::Directory => Some(Kind::Directory),
             FileType::RegularFile => Some(Kind::File),

@@ -34,7 +34,6 @@ pub struct PlaceChange {
     /// `None` if it was missing.
     pub before: Option<Rights>,
     pub after: Rights,
-    pub changed_below: u64,
 }
 
 #[derive(Clone, Debug)]

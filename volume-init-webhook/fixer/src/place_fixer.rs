@@ -22,7 +22,6 @@ pub fn fix(context: &Context, policy: Policy, (directory, name): (&OwnedFd, &CSt
     progress.count_checked(1);
     let Some(mut change) = visitor.decide(directory, name, entry, role, true) else { return };
 
-    let changed_before = progress.changed();
     let depth = context.job.depth();
     if role.kind == Kind::Directory && depth != Recursive::Never && policy.enters(&change.now, &change.wanted, role) {
         let inside = visitor.inside(directory, &change.wanted, role);
@@ -32,14 +31,13 @@ pub fn fix(context: &Context, policy: Policy, (directory, name): (&OwnedFd, &CSt
             sample::take(&Visitor { may_change: false, ..visitor }, directory, inside);
         }
     }
-    let changed_below = progress.changed() - changed_before;
     // A place that is right keeps the next run from walking, so it must stay as it is until all below it is done.
     if progress.is_stopped() || (context.job.recursive == Some(Recursive::OnRootMismatch) && progress.has_failures()) {
         change.wanted = change.now.clone();
     }
     let after = visitor.finish(&mut change);
     let before = Some(change.now).filter(|_| !role.is_new);
-    progress.record(PlaceChange { path: policy.users.place.path.clone(), before, after, changed_below });
+    progress.record(PlaceChange { path: policy.users.place.path.clone(), before, after });
 }
 
 /// Whether any entry below the place could need a change. If none can, a walk would be in vain.

@@ -1,10 +1,10 @@
 //! A short look below a place that is not walked, so that data which the users cannot use does not pass for success.
 
-use std::{ffi::CString, os::fd::OwnedFd};
+use std::os::fd::OwnedFd;
 
 use crate::{
-    batch::Batch,
-    entry::{self, Entry},
+    batch,
+    entry::{self},
     visit::{Inside, Visitor},
 };
 
@@ -19,26 +19,18 @@ pub fn take(visitor: &Visitor, place: &OwnedFd, inside: Inside) {
     }
 }
 
-/// Looks at up to `most` entries: the directory's own first, then an equal share below each of its subdirectories.
-/// Returns how many it has looked at.
+/// Looks at up to `most` entries, and returns how many. A subdirectory gets an equal share of what is left.
 fn visit_some(visitor: &Visitor, directory: &OwnedFd, inside: Inside, most: u64, levels: usize) -> u64 {
     let (context, mut checked) = (visitor.context, 0);
     let goes_on = |checked| checked < most && !context.progress.is_stopped();
-    // By name, since holding them all open would take as many descriptors.
-    let mut subdirectories: Vec<(CString, u64, Inside)> = Vec::new();
     while goes_on(checked)
-        && let Ok((mut batch, Some(_))) = Batch::read(directory, |name| !context.job.excludes(name))
+        && let Ok((mut names, Some(_))) = batch::read(directory, |name| !context.job.excludes(name))
     {
-        while let Some(name) = batch.pop().filter(|_| goes_on(checked)) {
-            let below = visitor.visit(directory, name, inside, &mut checked);
-            subdirectories.extend(below.map(|below| (name.to_owned(), below.inode, below.inside)));
-        }
-    }
-    while let Some((name, inode, inside)) = subdirectories.pop().filter(|_| levels > 1 && goes_on(checked)) {
-        let share = (most - checked).div_ceil(subdirectories.len() as u64 + 1);
-        let is_same = |(_, entry): &(_, Entry)| (entry.device, entry.inode) == (context.device, inode);
-        if let Some((below, _)) = entry::open_directory(directory, &name).ok().filter(is_same) {
-            checked += visit_some(visitor, &below, inside, share, levels - 1);
+        while let Some((_, name)) = names.pop().filter(|_| goes_on(checked)) {
+            if let Some(below) = visitor.visit(directory, &name, inside, &mut checked).filter(|_| levels > 1) {
+                let share = (most - checked).div_ceil(names.len() as u64 + 1);
+                checked += visit_some(visitor, &below.directory, below.inside, share, levels - 1);
+            }
         }
     }
     checked

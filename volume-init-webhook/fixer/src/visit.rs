@@ -10,6 +10,7 @@ use crate::{
     context::Context,
     entry::{self, Entry, Kind},
     filesystem,
+    job::Owner,
     outcome::{Step, Why},
     pinned::Pinned,
     rights::{Rights, SET_GID, SET_UID},
@@ -56,11 +57,8 @@ impl Visitor<'_> {
         }
         let (directory, opened) = self.or_fail(entry::open_directory(parent, name), parent, name)?;
         let inside = self.inside(&directory, &after, role);
-        (opened.is_same_as(&entry) && !opened.is_foreign(self.context.device)).then_some(Subdirectory {
-            directory,
-            inode: entry.inode,
-            inside,
-        })
+        let is_the_same = opened.is_same_as(&entry) && !opened.is_foreign(self.context.device);
+        is_the_same.then_some(Subdirectory { directory, inode: entry.inode, inside })
     }
 
     /// What root cannot read is no failure where it would only have looked.
@@ -83,10 +81,9 @@ impl Visitor<'_> {
     }
 
     fn is_plainly_right(&self, now: &Rights, role: Role) -> bool {
-        let has_named_owner = self
-            .policy
-            .owner
-            .is_none_or(|owner| (owner.uid.unwrap_or(now.uid), owner.gid.unwrap_or(now.gid)) == (now.uid, now.gid));
+        let has =
+            |owner: Owner| owner.uid.is_none_or(|uid| uid == now.uid) && owner.gid.is_none_or(|gid| gid == now.gid);
+        let has_named_owner = self.policy.owner.is_none_or(has);
         has_named_owner && self.policy.exact_mode(role).is_none() && self.policy.users.can_use(now, role.kind)
     }
 

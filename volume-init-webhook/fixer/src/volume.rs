@@ -38,46 +38,35 @@ struct Volume<'a> {
     users: &'a [User],
 }
 
-/// An entry on the way to a place, or the place itself.
-struct Found {
-    pinned: OwnedFd,
-    entry: Entry,
-    is_new: bool,
+fn new_directory() -> Role {
+    Role { is_place: true, is_new: true, is_empty: true, ..Role::default() }
 }
-
-const NEW_DIRECTORY: Role = Role {
-    kind: Kind::Directory,
-    is_place: true,
-    is_new: true,
-    is_empty: true,
-    is_privileged: false,
-    inside_private: None,
-};
 
 /// `top` is the volume's top directory. The umask should be 0, so that a new place gets the top directory's mode.
 pub fn run(job: &Job, top: &OwnedFd, progress: &Progress, log: Log) -> Outcome {
-    match Entry::of(top) {
-        Ok(top_entry) => {
-            let context = Context {
-                job,
-                progress,
-                log,
-                device: top_entry.device,
-                top_path: entry::path(top),
-                is_local: filesystem::is_local(top),
-                has_acls: matches!(filesystem::acl_size(top), Ok(_) | Err(Errno::NODATA)),
-                other_volumes: inodes_of_other_volumes(job, top, top_entry.device),
-                done: BTreeSet::new(),
-            };
-            let (places, users) = (&arrange(job), &all_users(job));
-            let mut volume = Volume { context, top, top_entry, places, users };
-            for place in places.iter().take_while(|_| !progress.is_stopped()) {
-                volume.reach(place);
-            }
-        }
-        Err(errno) => progress.leave(Why::Failed(Failure { step: Step::Read, errno, wanted: None }), || ".".into()),
+    if let Err(errno) = fix_all(job, top, progress, log) {
+        progress.leave(Why::Failed(Failure { step: Step::Read, errno, wanted: None }), || ".".into());
     }
     Outcome { is_dry_run: job.dry_run, ..progress.outcome() }
+}
+
+fn fix_all(job: &Job, top: &OwnedFd, progress: &Progress, log: Log) -> Result<(), Errno> {
+    let top_entry = Entry::of(top)?;
+    let context = Context {
+        job,
+        progress,
+        log,
+        device: top_entry.device,
+        top_path: entry::path(top),
+        is_local: filesystem::is_local(top),
+        has_acls: matches!(filesystem::acl_size(top), Ok(_) | Err(Errno::NODATA)),
+        other_volumes: inodes_of_other_volumes(job, top, top_entry.device),
+        done: BTreeSet::new(),
+    };
+    let (places, users) = (&arrange(job), &all_users(job));
+    let mut volume = Volume { context, top, top_entry, places, users };
+    places.iter().take_while(|_| !progress.is_stopped()).for_each(|place| volume.reach(place));
+    Ok(())
 }
 
 /// What each of the job's places becomes if it is `fresh`, and the first of its users who cannot use it even then.
@@ -85,7 +74,7 @@ pub fn preview(job: &Job, fresh: &Rights) -> Vec<(Rights, Option<User>)> {
     let users = all_users(job);
     let of_place = |place| {
         let policy = policy(job, place, &users, job.exclusive);
-        let after = policy.choose(fresh, NEW_DIRECTORY);
+        let after = policy.choose(fresh, new_directory());
         let unserved = policy.users.unserved(&after, Kind::Directory).next().map(|(user, _)| user);
         (after, unserved)
     };
@@ -184,39 +173,34 @@ impl<'a> Volume<'a> {
                     return leave(Why::PrivateData);
                 }
             }
-            let Some(found) = self.find(directory, &name, place) else { return };
-            (entry, role.is_new) = (found.entry, found.is_new);
+            let Some((pinned, found, is_new)) = self.find(directory, &name, place) else { return };
+            (entry, role.is_new) = (found, is_new);
             match entry.kind {
                 _ if entry.is_foreign(self.context.device) => return leave(Why::NotOnVolume),
                 _ if self.context.other_volumes.contains(&entry.inode) => return leave(Why::OtherVolume),
-                Some(Kind::Directory) if found.is_new && depth < names.len() => self.fix_new(&names[..depth], &found),
+                Some(Kind::Directory) if is_new && depth < names.len() => self.fix_new(&names[..depth], &pinned, entry),
                 Some(Kind::Directory) => {}
                 Some(Kind::File) if depth == names.len() => {
                     return self.fix(place, (directory, &name), entry, Role { kind: Kind::File, ..role });
                 }
                 _ => return leave(Why::NotOnVolume),
             }
-            parent = Some(found.pinned);
+            parent = Some(pinned);
         }
         self.fix(place, (parent.as_ref().unwrap_or(self.top), c"."), entry, role);
     }
 
-    /// Makes the entry, as a directory, if it is missing and the place allows that.
-    fn find(&self, parent: &OwnedFd, name: &CStr, place: &'a Place) -> Option<Found> {
+    /// Pins the entry, and says whether it is new: one that is missing is made, as a directory, if the place allows that.
+    fn find(&self, parent: &OwnedFd, name: &CStr, place: &'a Place) -> Option<(OwnedFd, Entry, bool)> {
         let context = &self.context;
         let (mut found, mut is_new) = (entry::pin(parent, name), false);
         if place.may_make && matches!(found, Err(Errno::NOENT)) {
             let fresh = Rights { uid: 0, gid: 0, mode: self.top_entry.rights().mode & 0o777, acl: None };
             if context.job.dry_run {
-                let after = self.policy(place).choose(&fresh, NEW_DIRECTORY);
+                let after = self.policy(place).choose(&fresh, new_directory());
                 context.progress.count_checked(1);
                 context.note_change(self.top, &CString::new(&*place.path).ok()?, &fresh, &after);
-                context.progress.record(PlaceChange {
-                    path: place.path.clone(),
-                    before: None,
-                    after,
-                    changed_below: 0,
-                });
+                context.progress.record(PlaceChange { path: place.path.clone(), before: None, after });
                 return None;
             }
             match fs::mkdirat(parent, name, Mode::from_raw_mode(fresh.mode)) {
@@ -227,16 +211,16 @@ impl<'a> Volume<'a> {
             found = entry::pin(parent, name);
         }
         let (pinned, entry) = found.inspect_err(|errno| context.fail(parent, name, Step::Read, *errno)).ok()?;
-        Some(Found { pinned, entry, is_new })
+        Some((pinned, entry, is_new))
     }
 
     /// A directory that was made on the way to one place is for the users of the nearest place around it, if any.
     /// Nobody else needs it: kubelet mounts a subPath straight into the container.
-    fn fix_new(&self, names: &[&str], found: &Found) {
+    fn fix_new(&self, names: &[&str], directory: &OwnedFd, entry: Entry) {
         let is_around = |place: &&Place| place.purpose != Purpose::MountPoint && names.starts_with(&place.names());
         let Some(around) = self.places.iter().find(is_around) else { return };
         let visitor = Visitor { context: &self.context, policy: self.policy(around), may_change: true };
-        if let Some(mut change) = visitor.decide(&found.pinned, c".", found.entry, NEW_DIRECTORY, true) {
+        if let Some(mut change) = visitor.decide(directory, c".", entry, new_directory(), true) {
             visitor.finish(&mut change);
         }
     }

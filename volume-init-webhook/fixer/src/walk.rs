@@ -18,7 +18,7 @@ use rustix::{
 };
 
 use crate::{
-    batch::Batch,
+    batch::{self, Batch},
     entry::open_directory,
     outcome::{Step, Why},
     visit::{Inside, Subdirectory, Visitor},
@@ -129,9 +129,9 @@ impl Walk<'_> {
         let (mut levels, mut checked) = (vec![start], 0);
         while let Some(level) = levels.last_mut().filter(|_| !context.progress.is_hopeless()) {
             let Some(directory) = level.directory.clone() else { break };
-            if let Some(name) = level.names.pop() {
+            if let Some((_, name)) = level.names.pop() {
                 // The next entry. If it is a directory that nobody else takes, go down into it.
-                let below = self.visitor.visit(&directory, name, level.inside, &mut checked);
+                let below = self.visitor.visit(&directory, &name, level.inside, &mut checked);
                 let Some(below) = below.and_then(|below| self.offer(Level::new(below), scope, &stopwatch)) else {
                     continue;
                 };
@@ -146,7 +146,7 @@ impl Walk<'_> {
             } else if level.position.take().is_some() {
                 // The next batch. A short one is the directory's last, and not worth another thread's waking.
                 context.progress.count_checked(std::mem::take(&mut checked));
-                match Batch::read(&directory, |name| !context.job.excludes(name)) {
+                match batch::read(&directory, |name| !context.job.excludes(name)) {
                     Ok(read) => (level.names, level.position) = read,
                     Err(errno) => context.fail(&directory, c".", Step::Read, errno),
                 }

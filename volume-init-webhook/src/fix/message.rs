@@ -42,18 +42,16 @@ pub fn describe_change(job: &Job, path: &str, before: &Rights, after: &Rights) -
 /// The places that changed come first, as the record is cut where it gets too long.
 fn describe_places(outcome: &Outcome) -> String {
     let mut places: Vec<_> = outcome.places.iter().collect();
-    places.sort_by_key(|place| (place.before.as_ref() == Some(&place.after) && place.changed_below == 0, &place.path));
+    places.sort_by_key(|place| (place.before.as_ref() == Some(&place.after), &place.path));
     let mut record = String::new();
-    for (done, PlaceChange { path, before, after, changed_below }) in places.iter().enumerate() {
-        let (was, is, changed) =
-            if outcome.is_dry_run { ("is", "would be", "would change") } else { ("was", "is", "changed") };
+    for (done, PlaceChange { path, before, after }) in places.iter().enumerate() {
+        let (was, is) = if outcome.is_dry_run { ("is", "would be") } else { ("was", "is") };
         let rights = match before {
             Some(before) if before == after => format!("stays {after}"),
             Some(before) => format!("{was} {before}, {is} {after}"),
             None => format!("{was} missing, {is} {after}"),
         };
-        let below = if *changed_below == 0 { String::new() } else { format!(", {changed_below} {changed} below it") };
-        let line = format!("{} {rights}{below}; ", quote(path));
+        let line = format!("{} {rights}; ", quote(path));
         if record.len() + line.len() > LONGEST_RECORD {
             return format!("{record}{} more places; ", places.len() - done);
         }
