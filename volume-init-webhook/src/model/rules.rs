@@ -48,16 +48,8 @@ pub struct Rule {
 
 #[derive(Debug)]
 pub enum Action {
-    Template {
-        container: Map<String, Value>,
-        root: String,
-    },
-    Fix {
-        ownership: Ownership,
-        modes: Modes,
-    },
-    /// The rule names a container that is not in `initContainers`. It never applies, and the next rule is tried.
-    Dangling(String),
+    Template { container: Map<String, Value>, root: String },
+    Fix { ownership: Ownership, modes: Modes },
 }
 
 impl Action {
@@ -66,7 +58,6 @@ impl Action {
         match self {
             Self::Template { container, .. } => name(container),
             Self::Fix { .. } => BUILT_IN,
-            Self::Dangling(name) => name,
         }
     }
 }
@@ -85,15 +76,11 @@ impl Rules {
             if object.generation() == 1 { object.created() } else { object.written(Part::Spec).unwrap_or(i64::MAX) };
         let mut rules = Vec::new();
         for (index, rule) in spec.pvc_initializers.iter().enumerate() {
-            let mut report = |cause: String| problems.push(format!("pvcInitializers[{index}]: {cause}"));
             match matcher(&spec, rule).and_then(|matcher| Ok((matcher.clone(), action(&spec, rule)?))) {
                 Ok((matcher, action)) => {
-                    if let Action::Dangling(name) = &action {
-                        report(format!("initContainers has no {}", quote(name)));
-                    }
                     rules.push(Rule { name: format!("{initializer}/{}", matcher.name), matcher, action, since });
                 }
-                Err(cause) => report(cause),
+                Err(cause) => problems.push(format!("pvcInitializers[{index}]: {cause}")),
             }
         }
         Self { enabled: spec.enabled, usable: rules, problems, reported }
@@ -112,9 +99,8 @@ fn matcher<'a>(spec: &'a Spec, rule: &initializer::PvcInitializer) -> Result<&'a
 fn action(spec: &Spec, rule: &initializer::PvcInitializer) -> Result<Action, String> {
     match (&rule.init_container_name, &rule.ownership) {
         (Some(wanted), None) => {
-            let Some(container) = spec.init_containers.iter().find(|container| name(container) == wanted) else {
-                return Ok(Action::Dangling(wanted.clone()));
-            };
+            let container = spec.init_containers.iter().find(|container| name(container) == wanted);
+            let container = container.ok_or_else(|| format!("initContainers has no {}", quote(wanted)))?;
             if container.get("image").and_then(Value::as_str).is_none_or(|image| image.trim().is_empty()) {
                 return Err(format!("the container {} has no image", quote(wanted)));
             }

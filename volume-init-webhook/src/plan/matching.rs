@@ -7,7 +7,7 @@ use super::PodVolume;
 use crate::{
     model::{
         names::WORKSPACE_LABEL,
-        rules::{Action, Rule},
+        rules::Rule,
         selector::{ClassField, Failure, Selector, Target},
     },
     state::{Facts, Lack},
@@ -61,16 +61,10 @@ impl<'a: 'c, 'c> PodVolume<'a, 'c> {
             if let Some(selector) = &matcher.storage_class {
                 let name = claim.class.as_deref().filter(|name| !name.is_empty()).ok_or(Miss::NoClass)?;
                 let class = facts.class(name).map_err(|lack| lacking("StorageClass", name, lack))?;
-                test(
-                    "storageClass",
-                    selector,
-                    Target { provisioner: &class.provisioner, ..Target::new(name, &class.labels) },
-                )?;
+                let target = Target { provisioner: &class.provisioner, ..Target::new(name, &class.labels) };
+                test("storageClass", selector, target)?;
             }
         }
-        match &rule.action {
-            Action::Dangling(name) => Err(lacking("init container", name, Lack::Absent)),
-            _ => Ok(()),
-        }
+        Ok(())
     }
 }

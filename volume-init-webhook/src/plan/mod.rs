@@ -160,7 +160,7 @@ pub fn decide<'a>(
         let pod_volume = PodVolume { pod, index, namespace, volume, template: template.as_ref(), on_node: false };
         let mut verdict = pod_volume.judge(rules, facts, options, &taken);
         if let Outcome::Inject(rule, container) = &verdict.outcome {
-            added += container.size();
+            added += container.object().to_string().len();
             if added > LARGEST_ADDITION {
                 verdict.outcome = Outcome::Skip(rule, "the pod's init containers would be over 512 KiB".into());
             }
@@ -275,10 +275,8 @@ impl<'a: 'c, 'c> PodVolume<'a, 'c> {
                     return Err(why);
                 }
                 if confinement.is_restricted && !template::is_confined(&container) {
-                    return Err(
-                        "under Pod Security restricted, its container must drop ALL and forbid privilege escalation"
-                            .into(),
-                    );
+                    let need = "its container must drop ALL and forbid privilege escalation";
+                    return Err(format!("under Pod Security restricted, {need}"));
                 }
                 ContainerKind::Own(container)
             }
@@ -291,7 +289,6 @@ impl<'a: 'c, 'c> PodVolume<'a, 'c> {
                 }
                 ContainerKind::Fixer(Box::new(fixer))
             }
-            Action::Dangling(name) => return Err(format!("it has no container {name}")),
         };
         let pull_secrets = self.pull_secrets(&rule.action, facts, options)?;
         Ok(InitContainer { name: name.to_owned(), kind, pull_secrets })

@@ -174,18 +174,7 @@ impl InitContainer {
         if let ContainerKind::Fixer(fixer) = &self.kind { Some(fixer) } else { None }
     }
 
-    /// In bytes of JSON, or a little more.
-    pub(super) fn size(&self) -> usize {
-        match &self.kind {
-            ContainerKind::Own(object) => object.to_string().len(),
-            ContainerKind::Fixer(fixer) => {
-                let variables = fixer.task.variables.iter().map(|variable| variable.to_string().len());
-                1024 + fixer.arguments().iter().map(|argument| argument.len() + 3).chain(variables).sum::<usize>()
-            }
-        }
-    }
-
-    fn object(&self) -> Value {
+    pub(super) fn object(&self) -> Value {
         let mut object = match &self.kind {
             ContainerKind::Fixer(fixer) => {
                 fixer.waiter.as_ref().map_or_else(|| fixer.object(), |waiter| waiter.object(fixer))
