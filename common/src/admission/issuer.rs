@@ -45,11 +45,8 @@ pub(super) enum Step {
 pub(super) fn plan(data: &Data, required: &Requirements, trusted: i64) -> anyhow::Result<Step> {
     let authorities = authorities(data, required.now);
     let usable = |[certificate, key]: [&str; 2]| {
-        Pair::read(data.get(certificate)?.as_bytes(), data.get(key)?.as_bytes()).ok().filter(|pair| {
-            pair.expires > required.now
-                && required.hosts.iter().all(|host| pair.hosts.contains(host))
-                && pair.verifies(&authorities, required.now)
-        })
+        let pair = Pair::read(data.get(certificate)?.as_bytes(), data.get(key)?.as_bytes()).ok()?;
+        (pair.expires > required.now && pair.verifies(&authorities, required.hosts, required.now)).then_some(pair)
     };
     let fill = |[certificate_name, key_name]: [&'static str; 2]| -> anyhow::Result<Step> {
         let [authority, certificate, key] = issue(required)?;
@@ -173,7 +170,9 @@ mod tests {
             settle(&mut data, "a.svc", 0, 0);
             data.insert(damaged.into(), "garbage".into());
             let second = settle(&mut data, host, age, 0);
-            assert_eq!((second.expires, second.hosts), (START + age + 900, vec![host.into()]), "{damaged} {age}");
+            assert_eq!(second.expires, START + age + 900, "{damaged} {age}");
+            let is_for = |host: &str| second.verifies(&authorities(&data, START + age), &[host.into()], START + age);
+            assert!(is_for(host) && !is_for("b.test"), "{damaged} {age}");
         }
     }
 

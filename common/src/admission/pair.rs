@@ -1,7 +1,6 @@
 //! A certificate with its key, and the one that is being served.
 
 use std::{
-    net::IpAddr,
     sync::{Arc, Mutex},
     time::Duration,
 };
@@ -9,13 +8,12 @@ use std::{
 use anyhow::Context;
 use tokio_rustls::rustls::{
     RootCertStore,
-    client::verify_server_cert_signed_by_trust_anchor,
+    client::{verify_server_cert_signed_by_trust_anchor, verify_server_name},
     crypto::{CryptoProvider, ring},
     pki_types::{CertificateDer, PrivateKeyDer, UnixTime, pem::PemObject},
     server::{ClientHello, ParsedCertificate, ResolvesServerCert},
     sign::CertifiedKey,
 };
-use x509_parser::extensions::GeneralName;
 
 use crate::{
     lock,
@@ -34,7 +32,6 @@ pub(super) struct Pair {
     key: Arc<CertifiedKey>,
     /// In seconds since 1970.
     pub expires: i64,
-    pub hosts: Vec<String>,
 }
 
 impl Pair {
@@ -43,15 +40,13 @@ impl Pair {
         let chain = chain.context("the certificate is not PEM")?;
         let (_, leaf) = x509_parser::parse_x509_certificate(chain.first().context("found no certificate")?)?;
         let expires = leaf.validity().not_after.timestamp();
-        let names = leaf.subject_alternative_name()?.into_iter().flat_map(|names| &names.value.general_names);
-        let hosts = names.filter_map(host).collect();
         let key = PrivateKeyDer::from_pem_slice(key).context("found no private key")?;
         let key = CertifiedKey::from_der(chain, key, &provider()).context("the key does not fit")?;
-        Ok(Self { key: Arc::new(key), expires, hosts })
+        Ok(Self { key: Arc::new(key), expires })
     }
 
-    /// Whether a client that trusts `authorities` would take this pair at the time `now`.
-    pub fn verifies(&self, authorities: &[&str], now: i64) -> bool {
+    /// Whether a client that trusts `authorities` would take this pair for each of `hosts` at the time `now`.
+    pub fn verifies(&self, authorities: &[&str], hosts: &[String], now: i64) -> bool {
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(
             authorities.iter().flat_map(|pem| CertificateDer::from_pem_slice(pem.as_bytes())),
@@ -59,20 +54,10 @@ impl Pair {
         let Some((leaf, intermediates)) = self.key.cert.split_first() else { return false };
         let now = UnixTime::since_unix_epoch(Duration::from_secs(now.unsigned_abs()));
         let algorithms = provider().signature_verification_algorithms.all;
-        ParsedCertificate::try_from(leaf)
-            .and_then(|leaf| verify_server_cert_signed_by_trust_anchor(&leaf, &roots, intermediates, now, algorithms))
-            .is_ok()
-    }
-}
-
-fn host(name: &GeneralName) -> Option<String> {
-    match *name {
-        GeneralName::DNSName(name) => Some(name.to_owned()),
-        GeneralName::IPAddress(bytes) => {
-            let short = <[u8; 4]>::try_from(bytes).map(IpAddr::from);
-            short.or_else(|_| <[u8; 16]>::try_from(bytes).map(IpAddr::from)).ok().map(|address| address.to_string())
-        }
-        _ => None,
+        let Ok(leaf) = ParsedCertificate::try_from(leaf) else { return false };
+        let is_for = |host: &str| host.try_into().is_ok_and(|name| verify_server_name(&leaf, &name).is_ok());
+        hosts.iter().all(|host| is_for(host))
+            && verify_server_cert_signed_by_trust_anchor(&leaf, &roots, intermediates, now, algorithms).is_ok()
     }
 }
 
@@ -94,7 +79,7 @@ impl Served {
         let before = lock(&self.key).replace(pair.key.clone());
         self.expiry.set(pair.expires);
         if before.is_none_or(|before| before.cert != pair.key.cert) {
-            tracing::info!("loaded a certificate for {}", pair.hosts.join(", "));
+            tracing::info!("loaded a certificate");
         }
     }
 }

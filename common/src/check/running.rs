@@ -24,10 +24,8 @@ pub(super) async fn replicas(install: &Install) -> Findings {
         return Ok(vec![Problem::new("the Deployment is scaled to 0", remedy)]);
     }
     if status["observedGeneration"] != deployment["metadata"]["generation"] {
-        return Ok(vec![Problem::new(
-            "Kubernetes has not seen the Deployment's latest change",
-            "Check again in a moment.",
-        )]);
+        let message = "Kubernetes has not seen the Deployment's latest change";
+        return Ok(vec![Problem::new(message, "Check again in a moment.")]);
     }
     // In a stuck rollout the old pods are still ready, so `readyReplicas` alone would pass. The new pod shows only as
     // one more in `status.replicas` or, if the API server refused it, as the condition ReplicaFailure.

@@ -66,12 +66,12 @@ impl Suggestion {
     fn write_policy(&self, yaml: &mut fmt::Formatter, name: &str, namespace: &str, exports: &[&Export]) -> fmt::Result {
         writeln!(yaml, "---\napiVersion: pvkit.dev/v1alpha1\nkind: NfsExportPolicy\nmetadata:\n  name: {name}")?;
         writeln!(yaml, "spec:\n  namespaceSelector:")?;
-        writeln!(yaml, "    matchLabels: {{kubernetes.io/metadata.name: {}}}\n  exports:", Quoted(namespace))?;
+        writeln!(yaml, "    matchLabels: {{kubernetes.io/metadata.name: {}}}\n  exports:", quoted(namespace))?;
         for export in exports {
             let (server, path) = (export.server.to_string(), export.path.as_str());
             let read_only = if export.read_only { ", readOnly: true" } else { "" };
             let doubt = self.doubt(namespace, export).map(|doubt| format!("  # CHECK: {doubt}")).unwrap_or_default();
-            writeln!(yaml, "  - {{server: {}, path: {}{read_only}}}{doubt}", Quoted(&server), Quoted(path))?;
+            writeln!(yaml, "  - {{server: {}, path: {}{read_only}}}{doubt}", quoted(&server), quoted(path))?;
         }
         Ok(())
     }
@@ -108,17 +108,10 @@ fn needed_grant<'a>(state: &State, volume: &'a Volume) -> Option<Result<(&'a str
 }
 
 /// A YAML string. Tenants chose the paths, so whatever is not plainly printable is escaped.
-struct Quoted<'a>(&'a str);
-
-impl fmt::Display for Quoted<'_> {
-    fn fmt(&self, yaml: &mut fmt::Formatter) -> fmt::Result {
-        yaml.write_char('"')?;
-        for letter in self.0.chars() {
-            match letter.escape_debug().len() {
-                1 => yaml.write_char(letter)?,
-                _ => write!(yaml, "\\U{:08X}", u32::from(letter))?,
-            }
-        }
-        yaml.write_char('"')
-    }
+fn quoted(text: &str) -> String {
+    let escape = |letter: char| match letter.escape_debug().len() {
+        1 => letter.to_string(),
+        _ => format!("\\U{:08X}", u32::from(letter)),
+    };
+    format!("\"{}\"", text.chars().map(escape).collect::<String>())
 }

@@ -9,11 +9,12 @@ use common::{
     cluster::{
         api::{self, Api},
         kind::{self, CLAIM, Target, VOLUME},
-        object::{Object, Seen},
+        object::{LARGEST_CLAIM_SPEC, Object, Seen},
         query::Query,
     },
 };
 use fixer::Job;
+use k8s_openapi::api::core::v1::PersistentVolumeClaimSpec;
 
 use super::{
     limits::WORKERS,
@@ -22,7 +23,7 @@ use super::{
 use crate::{
     load::fetch,
     model::{
-        binding::{BoundClaim, BoundVolume},
+        binding::BoundVolume,
         claim::CLASS,
         coverage::Coverage,
         expansion::{Piece, pieces},
@@ -57,21 +58,26 @@ pub struct Work {
 }
 
 pub struct Binding {
-    pub claim: BoundClaim,
+    pub claim_uid: String,
+    pub volume_name: String,
     pub volume: BoundVolume,
 }
 
 /// The PVC `key` and the PV that is bound to it.
 pub async fn binding(api: &Api, key: Option<&str>) -> api::Result<Result<Binding, String>> {
     let Some(key) = key else { return Ok(Err("it is no PVC".into())) };
-    let Some(claim) = api.get_readable(CLAIM, key, BoundClaim::read).await? else {
+    let read = |claim: &Object| {
+        let spec: PersistentVolumeClaimSpec = claim.spec_within(LARGEST_CLAIM_SPEC)?;
+        Ok((claim.uid().to_owned(), spec.volume_name.unwrap_or_default()))
+    };
+    let Some((claim_uid, volume_name)) = api.get_readable(CLAIM, key, read).await? else {
         return Ok(Err("its PVC is gone or unreadable".into()));
     };
-    let volume = api.get_readable(VOLUME, &claim.volume_name, BoundVolume::read).await?;
+    let volume = api.get_readable(VOLUME, &volume_name, BoundVolume::read).await?;
     // A tenant can put any PV's name into `spec.volumeName`, and would have the agent work on somebody else's volume.
     // So the PV's `claimRef` must have the PVC's UID.
-    let volume = volume.filter(|volume| volume.is_bound_to(&claim));
-    Ok(volume.map(|volume| Binding { claim, volume }).ok_or_else(|| "no PV is bound to its PVC".into()))
+    let volume = volume.filter(|volume| volume.claim_ref.as_ref().is_some_and(|claim| *claim.uid == claim_uid));
+    Ok(volume.map(|volume| Binding { claim_uid, volume_name, volume }).ok_or("no PV is bound to its PVC".into()))
 }
 
 /// The webhook's own decision, made again. `None` if the pod `key` no longer has this request.

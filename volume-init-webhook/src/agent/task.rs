@@ -200,9 +200,7 @@ impl Task {
             let answers = match (assignments.first(), &volume) {
                 (Some(Err(why)), _) if has_no_job => Err(Answer::refusal(NOT_PREPARED, why)),
                 (_, Err(why)) => Err(Answer::refusal(OUT_OF_REACH, why)),
-                (_, Ok((location, binding)))
-                    if location.is_mount_point && inline.contains(&binding.claim.volume_name) =>
-                {
+                (_, Ok((location, binding))) if location.is_mount_point && inline.contains(&binding.volume_name) => {
                     Err(Answer::refusal(OUT_OF_REACH, SAME_NAME))
                 }
                 (_, Ok((location, binding))) => {
@@ -241,19 +239,19 @@ impl Task {
         lookup::work(&cluster.api, &self.pod, &self.request, &settings.webhook_configuration).await
     }
 
-    fn locate(&self, Binding { claim, volume }: &Binding) -> Result<Location, String> {
+    fn locate(&self, Binding { volume_name, volume, .. }: &Binding) -> Result<Location, String> {
         let pod_directory = self.node.pod_directory(&self.request.pod_uid);
-        reach::locate(reach::mounts(), &self.node.settings.host_root, &pod_directory, (&claim.volume_name, volume))
+        reach::locate(reach::mounts(), &self.node.settings.host_root, &pod_directory, (volume_name, volume))
     }
 
-    fn worker(&self, location: &Location, Binding { claim, volume }: &Binding, asked: Instant) -> Worker {
+    fn worker(&self, location: &Location, Binding { claim_uid, volume, .. }: &Binding, asked: Instant) -> Worker {
         Worker {
             host_root: self.node.settings.host_root.clone(),
             location: location.clone(),
             group: volume.group,
             other_volumes: self.node.volumes_inside(volume),
             claim: self.request.claim.clone(),
-            claim_uid: claim.uid.clone(),
+            claim_uid: claim_uid.clone(),
             asked,
             monitor: self.monitor.clone(),
         }

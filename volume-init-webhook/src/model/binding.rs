@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use common::{
     cluster::{
         claim_ref::ClaimRef,
-        object::{LARGEST_CLAIM_SPEC, Object, Unreadable},
+        object::{Object, Unreadable},
     },
     values::text,
 };
@@ -17,20 +17,6 @@ use serde::Deserialize;
 
 /// An annotation of a PV. kubelet adds the gid in it to the supplemental groups of every pod that mounts the PV.
 const GROUP: &str = "pv.beta.kubernetes.io/gid";
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct BoundClaim {
-    #[serde(skip)]
-    pub uid: String,
-    pub volume_name: String,
-}
-
-impl BoundClaim {
-    pub fn read(object: &Object) -> Result<Self, Unreadable> {
-        Ok(Self { uid: object.uid().into(), ..object.spec_within(LARGEST_CLAIM_SPEC)? })
-    }
-}
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -63,10 +49,6 @@ impl BoundVolume {
     pub fn read(object: &Object) -> Result<Self, Unreadable> {
         let group = object.annotations(|name| name == GROUP)?.get(GROUP).and_then(|gid| gid.parse().ok());
         Ok(Self { group, ..object.spec()? })
-    }
-
-    pub fn is_bound_to(&self, claim: &BoundClaim) -> bool {
-        self.claim_ref.as_ref().is_some_and(|reference| *reference.uid == claim.uid)
     }
 
     /// The path on the node that the PV names. That of a `local` PV may be a block device.

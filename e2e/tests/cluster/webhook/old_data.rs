@@ -217,14 +217,14 @@ fn as_root_a_dry_run_changes_nothing_and_says_what_a_real_one_does() {
     let before = disk.rights("$(find)");
     assert_eq!(
         disk.prepare(&pod),
-        "dry run, nothing was changed: \"new\" is missing, would be 1001:5 2775; \"old\" is 0:0 0755, would be 0:5 2775, \
-         2 would change below it; checked 4 entries, would change 4"
+        "dry run, nothing was changed: \"new\" is missing, would be 1001:5 2775; \"old\" is 0:0 0755, would be 0:5 2775; \
+          checked 4 entries, would change 4"
     );
     assert_eq!(disk.rights("$(find)"), before);
     disk.ownership = json!({});
     assert_eq!(
         disk.prepare(&pod),
-        "\"new\" was missing, is 1001:5 2775; \"old\" was 0:0 0755, is 0:5 2775, 2 changed below it; checked 4 entries, changed 4"
+        "\"new\" was missing, is 1001:5 2775; \"old\" was 0:0 0755, is 0:5 2775; checked 4 entries, changed 4"
     );
 
     let many: Vec<_> = (0..256).map(|number| json!({"name": "data", "subPath": format!("{number:\"<100}")})).collect();

@@ -3,10 +3,11 @@
 use common::{
     cluster::{
         kind::Key,
-        object::{self, Object, Trimmed},
+        object::{Object, Trimmed},
     },
     values::text,
 };
+use k8s_openapi::api::core::v1::{PersistentVolumeClaimVolumeSource, PodCondition};
 use serde::{Deserialize, de::IgnoredAny};
 
 use crate::model::export::{Csi, Source};
@@ -25,30 +26,17 @@ struct Spec {
 #[serde(default, rename_all = "camelCase")]
 struct Volume {
     name: String,
-    persistent_volume_claim: Option<ClaimName>,
+    persistent_volume_claim: Option<PersistentVolumeClaimVolumeSource>,
     ephemeral: Option<IgnoredAny>,
     nfs: Option<Source>,
     csi: Option<Csi>,
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct ClaimName {
-    claim_name: String,
-}
-
-#[derive(Default, Deserialize)]
 #[serde(default)]
 struct Status {
     phase: String,
-    conditions: Vec<Condition>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Condition {
-    r#type: String,
-    last_transition_time: Option<String>,
+    conditions: Vec<PodCondition>,
 }
 
 #[derive(PartialEq)]
@@ -66,11 +54,8 @@ impl Pod {
         let inline = |volume: &Volume| {
             let source = volume.nfs.clone().or_else(|| Source::of_csi(&volume.csi.as_ref()?.volume_attributes))?;
             // The start of a path is enough to tell under which prefix it lies.
-            Some(Source {
-                server: text::shorten(&source.server, 1024).into(),
-                path: text::shorten(&source.path, 2048).into(),
-                ..source
-            })
+            let (server, path) = (text::shorten(&source.server, 1024), text::shorten(&source.path, 2048));
+            Some(Source { server: server.into(), path: path.into(), ..source })
         };
         let inline: Box<[Source]> = spec.volumes.iter().filter_map(inline).take(MOST_VOLUMES).collect();
         let claim = |volume: Volume| {
@@ -82,12 +67,9 @@ impl Pod {
         if (claims.is_empty() && inline.is_empty()) || ["Succeeded", "Failed"].contains(&status.phase.as_str()) {
             return Ok(None);
         }
-        let condition = status.conditions.iter().find(|condition| condition.r#type == "PodScheduled");
-        let time = condition.and_then(|condition| object::seconds(condition.last_transition_time.as_ref()?));
-        Ok(Some(Self {
-            claims,
-            inline,
-            scheduled: (!spec.node_name.is_empty()).then(|| time.unwrap_or(object.created())),
-        }))
+        let condition = status.conditions.iter().find(|condition| condition.type_ == "PodScheduled");
+        let time = condition.and_then(|condition| Some(condition.last_transition_time.as_ref()?.0.as_second()));
+        let scheduled = (!spec.node_name.is_empty()).then(|| time.unwrap_or(object.created()));
+        Ok(Some(Self { claims, inline, scheduled }))
     }
 }
