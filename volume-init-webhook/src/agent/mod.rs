@@ -25,7 +25,6 @@ use std::{
 };
 
 use anyhow::bail;
-use clap::Parser;
 use common::{
     cluster::{
         cache::Cache,
@@ -37,27 +36,15 @@ use common::{
         watch::Watch,
     },
     lock,
-    serve::{service, settings::Common},
+    serve::service,
 };
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
+pub use self::node::Arguments;
 pub use self::reach::{HOST_ROOT, KUBELET_ROOT, MOUNT_IT, kubelet_remedy};
 use self::{limits::Limits, node::Node, pending::Pending, task::Task};
-use crate::model::binding::BoundVolume;
-
-pub const NAME: &str = "volume-init-agent";
-
-#[derive(Parser)]
-pub struct Arguments {
-    #[command(flatten)]
-    settings: node::Settings,
-    /// The ValidatingAdmissionPolicy, and its binding, without which the agent does not start
-    #[arg(long, value_name = "NAME", default_value = NAME)]
-    admission_policy: String,
-    #[command(flatten)]
-    common: Common,
-}
+use crate::model::{binding::BoundVolume, names::AGENT};
 
 struct Agent {
     node: Arc<Node>,
@@ -81,14 +68,14 @@ impl Drop for Running {
 pub fn run(arguments: &Arguments) -> ExitCode {
     // A new subPath gets exactly the top directory's permissions, as it would from kubelet.
     rustix::process::umask(rustix::fs::Mode::empty());
-    service::run::<Arguments>(NAME, &arguments.common, async |service| {
-        let cluster = Cluster::connect(service, &arguments.common, Identity { reporter: NAME, lease: None }).await?;
+    service::run::<Arguments>(AGENT, &arguments.common, async |service| {
+        let cluster = Cluster::connect(service, &arguments.common, Identity { reporter: AGENT, lease: None }).await?;
         if let Some(flaw) = policy::flaw(&cluster.api, &arguments.admission_policy).await? {
             bail!("{flaw}. {}", policy::REMEDY);
         }
         let node = Arc::new(Node {
             cluster: cluster.clone(),
-            settings: arguments.settings.clone(),
+            settings: arguments.clone(),
             limits: Limits::default(),
             claims: limits::PerKey::default(),
             sources: Mutex::default(),

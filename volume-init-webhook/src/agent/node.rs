@@ -5,10 +5,11 @@ use std::{
     sync::Mutex,
 };
 
-use clap::Args;
+use clap::Parser;
 use common::{
     cluster::{cache::Cache, connection::Cluster},
     lock,
+    serve::settings::Common,
 };
 
 use super::{
@@ -18,11 +19,11 @@ use super::{
 };
 use crate::model::{
     binding::{BoundVolume, Source},
-    names::NAME,
+    names::{AGENT, NAME},
 };
 
-#[derive(Args, Clone)]
-pub struct Settings {
+#[derive(Clone, Parser)]
+pub struct Arguments {
     /// The node that it runs on
     #[arg(long, value_name = "NAME")]
     pub node_name: String,
@@ -35,11 +36,16 @@ pub struct Settings {
     /// The MutatingWebhookConfiguration whose selectors also hold for the agent
     #[arg(long, value_name = "NAME", default_value = NAME)]
     pub webhook_configuration: String,
+    /// The ValidatingAdmissionPolicy, and its binding, without which the agent does not start
+    #[arg(long, value_name = "NAME", default_value = AGENT)]
+    pub admission_policy: String,
+    #[command(flatten)]
+    pub common: Common,
 }
 
 pub struct Node {
     pub cluster: Cluster,
-    pub settings: Settings,
+    pub settings: Arguments,
     pub limits: Limits,
     /// A lock for each PVC, so that one job at a time works on it. It guards the outcomes that the next job may reuse.
     pub claims: PerKey<tokio::sync::Mutex<Finished>>,

@@ -16,8 +16,8 @@ use serde_json::Value;
 
 use super::survey::Survey;
 use crate::{
-    agent::{HOST_ROOT, KUBELET_ROOT, MOUNT_IT, NAME as AGENT, kubelet_remedy, policy},
-    model::binding::BoundVolume,
+    agent::{HOST_ROOT, KUBELET_ROOT, MOUNT_IT, kubelet_remedy, policy},
+    model::{binding::BoundVolume, names::AGENT},
     plan::AgentUse,
 };
 

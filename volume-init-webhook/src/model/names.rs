@@ -3,6 +3,9 @@
 /// Of the program, and of its Deployment and its MutatingWebhookConfiguration.
 pub const NAME: &str = "volume-init-webhook";
 
+/// Of the node agent's DaemonSet and its admission policy.
+pub const AGENT: &str = "volume-init-agent";
+
 // Annotations of pods.
 pub const OPT_OUT: &str = "pvkit.dev/volume-init";
 pub const SKIPPED: &str = "pvkit.dev/volume-init-skipped";
