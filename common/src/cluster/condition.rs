@@ -50,16 +50,12 @@ impl Reported {
         &self.status
     }
 
-    /// Makes the status show `problem`, or none, beside the `fields` of its kind. Writes only a change.
-    pub async fn show(&self, api: &Api, problem: Option<&str>, fields: Value) -> api::Result<()> {
-        self.show_with_reason(api, problem.map(|problem| ("Invalid", problem)), fields).await
-    }
-
-    /// The same, for a kind with several sorts of problem. Each is a reason and a message.
-    pub async fn show_with_reason(&self, api: &Api, problem: Option<(&str, &str)>, fields: Value) -> api::Result<()> {
+    /// Makes the status show `problem`, or none, beside the `fields` of its kind. Writes only a change. A problem is a
+    /// reason, such as `Invalid`, and a message.
+    pub async fn show(&self, api: &Api, problem: Option<(&str, String)>, fields: Value) -> api::Result<()> {
         let Target { kind, key: name, version, .. } = &self.target;
-        let (ready, reason) = problem.map_or(("True", "Valid"), |(reason, _)| ("False", reason));
-        let problem = problem.map(|(_, message)| message);
+        let (ready, reason) = problem.as_ref().map_or(("True", "Valid"), |(reason, _)| ("False", reason));
+        let problem = problem.as_ref().map(|(_, message)| message.as_str());
         let before = &self.status["conditions"][0];
         let same = before["status"] == ready;
         let mut status = fields;

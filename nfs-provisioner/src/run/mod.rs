@@ -140,8 +140,8 @@ impl Controller {
             }
             Work::Policy(name) => {
                 let Some(policy) = self.with(|state| state.policies.get(name).cloned()) else { return Ok(()) };
-                let problem = policy.grant.as_ref().err().map(|cause| format!("Grants nothing: {cause}"));
-                policy.reported.show(&self.cluster.api, problem.as_deref(), json!({})).await
+                let problem = policy.grant.as_ref().err().map(|cause| ("Invalid", format!("Grants nothing: {cause}")));
+                policy.reported.show(&self.cluster.api, problem, json!({})).await
             }
             Work::Class(name) => {
                 let Some(class) = self.with(|state| state.classes.get(name).cloned()) else { return Ok(()) };

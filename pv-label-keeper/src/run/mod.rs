@@ -100,7 +100,8 @@ impl Controller {
                 let found = self.with(|state| Some((state.rules.get(&name)?.clone(), state.matched.get(&name)?.len())));
                 let Some((rule, count)) = found else { return Ok(()) };
                 let fields = json!(rule::Status { matched_volumes: count, ..Default::default() });
-                let shown = rule.reported.show(&self.cluster.api, rule.problem.as_deref(), fields).await;
+                let problem = rule.problem.clone().map(|cause| ("Invalid", cause));
+                let shown = rule.reported.show(&self.cluster.api, problem, fields).await;
                 shown.inspect_err(|error| self.report_refusal(rule.reported.target.clone(), "StatusNotWritten", error))
             }
             // A queue timer is dropped at shutdown, and pods would stay Pending until the next leader wakes the

@@ -54,7 +54,7 @@ pub fn spawn(cluster: &Cluster, options: Options, configuration: &str) -> Arc<Co
 impl Controller {
     async fn report(self: Arc<Self>, name: Key) -> api::Result<()> {
         let Some(rules) = lock(&self.state).initializers.get(&name).cloned() else { return Ok(()) };
-        let problem = (!rules.problems.is_empty()).then(|| rules.problems.join("; "));
-        rules.reported.show(&self.api, problem.as_deref(), json!({})).await
+        let problem = (!rules.problems.is_empty()).then(|| ("Invalid", rules.problems.join("; ")));
+        rules.reported.show(&self.api, problem, json!({})).await
     }
 }

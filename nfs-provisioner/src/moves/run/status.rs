@@ -83,15 +83,13 @@ impl Controller {
             1 => ("Stalled", format!("Cannot move the PV {first}")),
             all => ("Stalled", format!("Cannot move {all} PVs, among them {first}")),
         });
-        let problem = refusal.or(stall);
         // A script that waits for `remaining` to be 0 must not take a refused move for a finished one.
         let mut fields = if status.phase == Phase::Refused { json!({"phase": status.phase}) } else { json!(status) };
         // Some fields are left out, and a merge patch removes only what it sets to null.
         for name in shown.as_object().into_iter().flat_map(|shown| shown.keys()) {
             fields[name] = fields[name].take();
         }
-        let problem = problem.as_ref().map(|(reason, message)| (*reason, message.as_str()));
-        one.reported.show_with_reason(&self.cluster.api, problem, fields).await
+        one.reported.show(&self.cluster.api, refusal.or(stall), fields).await
     }
 }
 
