@@ -30,6 +30,9 @@ const TIMEOUT: Duration = Duration::from_secs(5);
 /// For a list of all pods or PVCs.
 const LIST_TIMEOUT: Duration = Duration::from_mins(5);
 
+/// The cluster-scoped kinds that are taken from files.
+const KEPT: [Kind; 4] = [INITIALIZER, CLASS, NAMESPACE, WORKSPACE];
+
 pub struct Sources {
     /// For objects that name none.
     pub namespace: String,
@@ -108,15 +111,12 @@ impl Sources {
     /// Adds a cluster-scoped object from a file.
     fn add(&mut self, kind: &str, mut object: Value) -> anyhow::Result<()> {
         let name = object["metadata"]["name"].as_str().unwrap_or_default().to_owned();
-        // Objects of other kinds are ignored. With a mistyped kind, an Initializer would be ignored too, without a word.
-        let known = [INITIALIZER, CLAIM, CLASS, NAMESPACE, WORKSPACE]
-            .into_iter()
-            .find(|known| known.name.eq_ignore_ascii_case(kind));
-        let is_misspelt =
-            known.is_some_and(|known| known.name != kind) || !kind.chars().all(|c| c.is_ascii_alphanumeric());
-        ensure!(!is_misspelt, "the kind {kind:?} is misspelt");
-        ensure!(known.is_none() || !name.is_empty(), "metadata.name is missing");
-        let Some(kind) = known else { return Ok(()) };
+        // Objects of other kinds are ignored. With a mistyped kind, ours would be ignored too, without a word.
+        let mut kinds = KEPT.iter().chain(&stored::CONTROLLERS).chain([&CLAIM, &POD]).map(|known| known.name);
+        let is_misspelt = kinds.any(|known| known != kind && known.eq_ignore_ascii_case(kind));
+        ensure!(!is_misspelt && kind.chars().all(|c| c.is_ascii_alphanumeric()), "the kind {kind:?} is misspelt");
+        let Some(kind) = KEPT.into_iter().find(|known| known.name == kind) else { return Ok(()) };
+        ensure!(!name.is_empty(), "metadata.name is missing");
         let labels = &object["metadata"]["labels"];
         // The API server gives every namespace this label.
         if kind == NAMESPACE && (labels.is_null() || labels.is_object()) {

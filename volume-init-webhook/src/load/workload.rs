@@ -1,13 +1,11 @@
 //! The first pod that a workload would create.
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use common::cluster::object::{self, Unreadable};
 use serde_json::{Value, json};
 
 use super::document::Document;
 use crate::{model::pod::Pod, plan::Decision};
-
-const KINDS: [&str; 7] = ["Pod", "CronJob", "Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "Job"];
 
 pub struct Workload {
     pub title: String,
@@ -28,9 +26,6 @@ impl Workload {
             "CronJob" => &spec["jobTemplate"]["spec"]["template"],
             "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet" | "ReplicationController" | "Job" => {
                 &spec["template"]
-            }
-            _ if KINDS.iter().any(|known| known.eq_ignore_ascii_case(kind)) => {
-                bail!("{}: the kind {kind:?} is misspelt", document.title())
             }
             _ if spec["template"]["spec"]["containers"].is_array() => &spec["template"],
             _ => return Ok(None),
