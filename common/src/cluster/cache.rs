@@ -165,12 +165,8 @@ impl<V> Cache<V> {
 
     fn forget(&mut self, key: &str) -> Option<Change<V>> {
         let readability_changed = self.unreadable.remove(key).is_some();
-        self.entries.remove_entry(key).map(|(key, entry)| Change {
-            key,
-            old: entry.value,
-            new: None,
-            readability_changed,
-        })
+        let (key, entry) = self.entries.remove_entry(key)?;
+        Some(Change { key, old: entry.value, new: None, readability_changed })
     }
 
     fn put(&mut self, Seen { target, value }: Seen<V>) -> Option<Change<V>> {

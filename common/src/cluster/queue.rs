@@ -157,14 +157,8 @@ impl<K: Clone + Debug + Eq + Hash + Send + 'static> Queue<K> {
     {
         let (queue, cluster) = (self.clone(), cluster.clone());
         cluster.queues.clone().spawn(async move {
-            if cluster
-                .service
-                .readiness
-                .stopping
-                .run_until_cancelled(cluster.service.readiness.caches.released())
-                .await
-                .is_some()
-            {
+            let readiness = &cluster.service.readiness;
+            if readiness.stopping.run_until_cancelled(readiness.caches.released()).await.is_some() {
                 cluster.abort_work.run_until_cancelled(queue.run(&cluster, reconcile)).await;
             }
         });

@@ -101,20 +101,13 @@ impl Claim {
             if misspelt.get().is_none() && spelling::meant(name).is_some() {
                 misspelt.get_or_init(|| name.to_owned());
             }
-            let of_kubernetes = [
-                names::BIND_COMPLETED,
-                names::BETA_CLASS,
-                names::BETA_MOUNT_OPTIONS,
-                names::SELECTED_NODE,
-                names::STORAGE_PROVISIONER,
-            ];
-            ClaimAnnotations::keeps(name) || of_kubernetes.contains(&name) || names::APPLIED_BY_TOOL.contains(&name)
+            ClaimAnnotations::keeps(name)
+                || names::OF_KUBERNETES.contains(&name)
+                || names::APPLIED_BY_TOOL.contains(&name)
         })?;
+        let attributes_class = spec.volume_attributes_class_name.filter(|name| !name.is_empty());
         let unusual = Unusual {
-            attributes_class: spec
-                .volume_attributes_class_name
-                .filter(|name| !name.is_empty())
-                .map(|name| text::name(&name)),
+            attributes_class: attributes_class.map(|name| text::name(&name)),
             misspelt: misspelt.into_inner(),
             has_data_source: spec.data_source.is_some() || spec.data_source_ref.is_some(),
             has_beta_options: annotations.get(names::BETA_MOUNT_OPTIONS).is_some_and(|value| !value.trim().is_empty()),

@@ -46,6 +46,9 @@ pub const BETA_CLASS: &str = "volume.beta.kubernetes.io/storage-class";
 pub const BETA_MOUNT_OPTIONS: &str = "volume.beta.kubernetes.io/mount-options";
 pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 pub const STORAGE_PROVISIONER: &str = "volume.kubernetes.io/storage-provisioner";
+/// Those of the above that decisions read on a claim.
+pub const OF_KUBERNETES: [&str; 5] =
+    [BIND_COMPLETED, BETA_CLASS, BETA_MOUNT_OPTIONS, SELECTED_NODE, STORAGE_PROVISIONER];
 /// kubectl and Helm leave one of these on what they apply from a manifest.
 pub const APPLIED_BY_TOOL: [&str; 2] =
     ["kubectl.kubernetes.io/last-applied-configuration", "meta.helm.sh/release-name"];

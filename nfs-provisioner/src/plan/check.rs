@@ -27,9 +27,8 @@ impl Planner<'_> {
     pub fn invalid_classes(self) -> Vec<Problem> {
         let invalid =
             self.state.classes.iter().filter_map(|(name, class)| Some(format!("{name}: {}", class.problem()?)));
-        invalid
-            .map(|message| Problem::new(message, "Delete the StorageClass, and create it again, corrected."))
-            .collect()
+        let remedy = "Delete the StorageClass, and create it again, corrected.";
+        invalid.map(|message| Problem::new(message, remedy)).collect()
     }
 
     pub fn refused_claims(self) -> Vec<Problem> {

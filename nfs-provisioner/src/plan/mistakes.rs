@@ -100,8 +100,6 @@ pub(super) fn ignored_annotations(volume: &Volume) -> Vec<Note> {
             (RECLAIMABLE, is_not_kept.then_some("needs a PV that outlives its claim. Set the reclaim policy Retain")),
         ]);
     }
-    ignored
-        .into_iter()
-        .filter_map(|(name, why)| Some(Note::warning("AnnotationIgnored", format!("{name} {}.", why?))))
-        .collect()
+    let note = |(name, why): (_, Option<&str>)| Some(Note::warning("AnnotationIgnored", format!("{name} {}.", why?)));
+    ignored.into_iter().filter_map(note).collect()
 }

@@ -85,12 +85,8 @@ impl<'a> ClaimPlanner<'a> {
             annotations: managed.tenancy(),
             swapped_at: self.planner.now,
         };
-        let swap = VolumeChange::Swap {
-            owner: Owner { claim: claim.key.clone(), uid: claim.uid.clone() },
-            settings,
-            previous,
-        };
-
+        let new_owner = Owner { claim: claim.key.clone(), uid: claim.uid.clone() };
+        let swap = VolumeChange::Swap { owner: new_owner, settings, previous };
         let note = if owner.claim == claim.key {
             Note::normal("PVReclaimed", format!("The claim {} has the PV {name} again.", claim.key))
         } else {
@@ -120,10 +116,8 @@ impl<'a> ClaimPlanner<'a> {
         } else if managed.block != claim.block {
             again(format!("volumeMode: {}", if managed.block { "Block" } else { "Filesystem" }))
         } else if managed.reclaimable && managed.attributes_class.as_deref() != claim.attributes_class() {
-            let name = managed.attributes_class.as_ref();
-            again(
-                name.map_or("no volumeAttributesClassName".into(), |name| format!("volumeAttributesClassName: {name}")),
-            )
+            let name = managed.attributes_class.as_ref().map(|name| format!("volumeAttributesClassName: {name}"));
+            again(name.unwrap_or("no volumeAttributesClassName".into()))
         } else if managed.reclaimable && !claim.selects(&managed.labels) {
             again("a selector that matches the PV's labels, or none".into())
         } else {

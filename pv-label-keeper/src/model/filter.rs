@@ -40,12 +40,8 @@ impl Patterns {
 }
 
 fn patterns(list: &str) -> Result<Patterns, PatternError> {
-    list.split(',')
-        .map(str::trim)
-        .filter(|item| !item.is_empty())
-        .map(Pattern::new)
-        .collect::<Result<_, _>>()
-        .map(Patterns)
+    let items = list.split(',').map(str::trim).filter(|item| !item.is_empty());
+    items.map(Pattern::new).collect::<Result<_, _>>().map(Patterns)
 }
 
 fn required(list: &str) -> Result<Patterns, String> {

@@ -54,10 +54,8 @@ pub struct Rule {
 impl Spec {
     fn check(&self) -> Result<Option<Pattern>, String> {
         self.node_selector.check().map_err(|cause| format!("nodeSelector: {cause}"))?;
-        self.labels
-            .iter()
-            .try_for_each(|(key, value)| labels::check(key, value))
-            .map_err(|cause| format!("labels: {cause}"))?;
+        let mut given = self.labels.iter();
+        given.try_for_each(|(key, value)| labels::check(key, value)).map_err(|cause| format!("labels: {cause}"))?;
         let mut copied = self.copy_node_labels.iter().flat_map(|(from, to)| [from, to]);
         copied.try_for_each(|key| labels::check(key, "")).map_err(|cause| format!("copyNodeLabels: {cause}"))?;
         if let Some(key) = self.keys().find(|key| self.keys().filter(|other| other == key).count() > 1) {
@@ -83,12 +81,8 @@ impl Rule {
     pub fn new(object: &Object) -> Self {
         let (spec, reported) = condition::read::<Spec>(object, RULE);
         let checked = spec.as_ref().map_err(String::clone).and_then(Spec::check);
-        Self {
-            spec: spec.unwrap_or_default(),
-            problem: checked.as_ref().err().cloned(),
-            glob: checked.ok().flatten(),
-            reported,
-        }
+        let problem = checked.as_ref().err().cloned();
+        Self { spec: spec.unwrap_or_default(), problem, glob: checked.ok().flatten(), reported }
     }
 
     /// Whether the two give the same labels. A write of the status changes neither.

@@ -26,11 +26,8 @@ impl<'a> Planner<'a> {
             let cause = record::first_invalid(&record.choices())?;
             Some(Problem::new(format!("{name}: {cause}"), EDIT_RECORD))
         };
-        let unreadable = self
-            .state
-            .records
-            .never_read()
-            .map(|(name, cause)| Problem::new(format!("{name} cannot be read: {cause}"), EDIT_RECORD));
+        let unreadable = self.state.records.never_read().map(|(name, cause)| format!("{name} cannot be read: {cause}"));
+        let unreadable = unreadable.map(|message| Problem::new(message, EDIT_RECORD));
         unreadable.chain(self.state.records.iter().filter_map(|(_, record)| problem(record))).collect()
     }
 

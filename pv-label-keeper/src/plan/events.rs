@@ -12,12 +12,8 @@ use crate::model::{
 };
 
 impl Planner<'_> {
-    pub(super) fn lasting_events(
-        self,
-        disk: &Disk,
-        present: Option<&Volume>,
-        record: Option<&Record>,
-    ) -> Vec<(Target, Note)> {
+    pub(super) fn lasting_events(self, disk: &Disk, present: Option<&Volume>) -> Vec<(Target, Note)> {
+        let record = self.record(disk);
         let mut lasting_events = Vec::new();
         lasting_events.extend(record.and_then(|record| Some((record.target(), self.excluded(record)?))));
         let Some(volume) = present.filter(|volume| !volume.deleting) else { return lasting_events };

@@ -121,7 +121,7 @@ impl<'a> Planner<'a> {
             .or_else(|| reserve::reserve_again(present?))
             .or_else(|| records.update_status())
             .or_else(|| self.wake(present?));
-        let lasting_events = self.lasting_events(disk, records.present, record);
+        let lasting_events = self.lasting_events(disk, records.present);
         Plan { deleted_are_recorded: true, lasting_events, ..plan.unwrap_or_default() }
     }
 

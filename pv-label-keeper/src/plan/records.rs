@@ -52,17 +52,10 @@ impl RecordPlanner<'_> {
         let labels = json!(chosen).to_string();
         status.seen =
             Some(LastRecorded { uid: volume.uid.to_string(), created: volume.created, version, labels, unsorted });
+        let (volume, disk) = (volume.target(), self.disk.clone());
         Plan::of(match self.record {
-            Some(record) => {
-                Write::UpdateRecord { record: record.target(), volume: volume.target(), before, choices, status }
-            }
-            None => Write::CreateRecord {
-                name: self.free_name().into(),
-                volume: volume.target(),
-                disk: self.disk.clone(),
-                choices,
-                status,
-            },
+            Some(record) => Write::UpdateRecord { record: record.target(), volume, before, choices, status },
+            None => Write::CreateRecord { name: self.free_name().into(), volume, disk, choices, status },
         })
     }
 

@@ -47,17 +47,13 @@ pub struct Pod {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Spec {
-    #[serde(deserialize_with = "or_default")]
     pub volumes: Capped<Volume, MOST_ENTRIES>,
-    #[serde(deserialize_with = "or_default")]
     pub init_containers: Capped<Container, MOST_CONTAINERS>,
-    #[serde(deserialize_with = "or_default")]
     pub containers: Capped<Container, MOST_CONTAINERS>,
     #[serde(deserialize_with = "or_default")]
     pub security_context: Security,
     #[serde(deserialize_with = "or_default")]
     pub resources: Resources,
-    #[serde(deserialize_with = "or_default")]
     pub image_pull_secrets: Capped<Named, MOST_PULL_SECRETS>,
     pub node_name: Option<String>,
     pub service_account_name: Option<String>,
@@ -215,12 +211,8 @@ impl Pod {
         let last = init_containers.len();
         for (position, container) in containers.iter().map(|container| (last, container)).chain(inits) {
             for mount in &container.volume_mounts {
-                index.uses.entry(&mount.name).or_default().push(Use {
-                    container,
-                    is_init: position < last,
-                    position,
-                    mount,
-                });
+                let used = Use { container, is_init: position < last, position, mount };
+                index.uses.entry(&mount.name).or_default().push(used);
             }
             index.devices.extend(container.volume_devices.iter().map(|device| &*device.name));
         }
@@ -261,15 +253,12 @@ impl Spec {
         let containers = || self.containers.iter().chain(self.init_containers.iter());
         let mounts: usize = containers().map(|one| one.volume_mounts.len() + one.volume_devices.len()).sum();
         let all_mounts = containers().flat_map(|container| &container.volume_mounts);
+        let expressions = all_mounts.filter(|mount| !mount.sub_path_expr.is_empty()).count();
         let counts = [
             ("claims", self.claims().count(), MOST_CLAIMS),
             ("containers", containers().count(), MOST_CONTAINERS),
             ("volumes and mounts", self.volumes.len() + mounts, MOST_ENTRIES),
-            (
-                "subPathExpr mounts",
-                all_mounts.filter(|mount| !mount.sub_path_expr.is_empty()).count(),
-                MOST_EXPRESSIONS,
-            ),
+            ("subPathExpr mounts", expressions, MOST_EXPRESSIONS),
             ("supplemental groups", self.security_context.supplemental_groups.len(), MOST_GROUPS),
         ];
         let (what, _, most) = counts.into_iter().find(|(_, count, most)| count > most)?;

@@ -14,7 +14,6 @@ pub struct Security {
     pub run_as_non_root: Option<bool>,
     pub fs_group: Option<i64>,
     pub fs_group_change_policy: Option<Box<str>>,
-    #[serde(deserialize_with = "or_default")]
     pub supplemental_groups: Capped<i64, MOST_GROUPS>,
     privileged: Option<bool>,
     #[serde(deserialize_with = "or_default")]
@@ -24,9 +23,7 @@ pub struct Security {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 struct Capabilities {
-    #[serde(deserialize_with = "or_default")]
     add: Capped<Box<str>, 64>,
-    #[serde(deserialize_with = "or_default")]
     drop: Capped<Box<str>, 64>,
 }
 

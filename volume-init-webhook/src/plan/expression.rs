@@ -35,11 +35,8 @@ impl Expressions {
 
     /// The entries for our container's `env`.
     pub fn variables(&self) -> Vec<Value> {
-        self.sources
-            .iter()
-            .enumerate()
-            .map(|(index, source)| json!({"name": name(index), "valueFrom": source}))
-            .collect()
+        let variable = |(index, source)| json!({"name": name(index), "valueFrom": source});
+        self.sources.iter().enumerate().map(variable).collect()
     }
 
     pub fn translate(&mut self, expression: &str, container: &Container) -> Result<String, String> {

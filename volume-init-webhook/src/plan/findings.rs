@@ -50,10 +50,8 @@ pub fn examine(object: &Object, state: &State, options: &Options) -> Option<Find
         let is_sidecar = |init: &Container| init.name == status.name && init.is_sidecar();
         status.state.waiting.is_some() || !pod.spec.init_containers.iter().any(is_sidecar)
     });
-    let mut notes: Vec<_> = ours
-        .filter_map(|status| Some(named(&status.name, failure(status, progress.has_a_failure())?)))
-        .take(8)
-        .collect();
+    let note = |status: &ContainerStatus| Some(named(&status.name, failure(status, progress.has_a_failure())?));
+    let mut notes: Vec<_> = ours.filter_map(note).take(8).collect();
     // A pod was not missed if it has our annotation or an injected container. The container is recognized by its name
     // and its volume, not by today's rules: the rule that added it may have been deleted.
     let is_injected =
@@ -62,20 +60,14 @@ pub fn examine(object: &Object, state: &State, options: &Options) -> Option<Find
     if !progress.is_finished() && !was_seen {
         notes.extend(missed(object, &pod, &rules, state, options).map(|note| named("", note)));
     }
-    (!notes.is_empty()).then(|| Findings {
-        pod: object.target(POD),
-        has_succeeded: progress.phase == "Succeeded",
-        notes,
-    })
+    let has_succeeded = progress.phase == "Succeeded";
+    (!notes.is_empty()).then(|| Findings { pod: object.target(POD), has_succeeded, notes })
 }
 
 fn is_ours(container: &str, rules: &[&Rule]) -> bool {
     let mut stems = rules.iter().map(|rule| rule.action.stem()).chain([BUILT_IN]);
-    stems.any(|stem| container.starts_with(cut_to_stem(&format!("{stem}{INFIX}"))))
-}
-
-fn cut_to_stem(name: &str) -> &str {
-    &name[..name.floor_char_boundary(super::LONGEST_STEM)]
+    let start = |stem: &str| stem.chars().chain(INFIX.chars()).take(super::LONGEST_STEM).collect::<String>();
+    stems.any(|stem| container.starts_with(&start(stem)))
 }
 
 fn failure(status: &ContainerStatus, pod_has_failed: bool) -> Option<Note> {

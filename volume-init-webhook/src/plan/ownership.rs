@@ -39,6 +39,7 @@ impl PodVolume<'_, '_> {
             return Err(NO_OWNER.into());
         }
         let pod = &self.pod.spec.security_context;
+        let parse_names = |names: &[String]| names.iter().flat_map(|name| fixer::parse_name(name)).collect();
         let mut job = Job {
             owner: Owner { uid, gid },
             modes,
@@ -48,10 +49,7 @@ impl PodVolume<'_, '_> {
             skip_if_right: pod.fs_group_change_policy.as_deref() == Some("OnRootMismatch"),
             recursive: ownership.recursive,
             dry_run: ownership.dry_run,
-            exclude: ownership
-                .exclude
-                .as_ref()
-                .map(|names| names.iter().flat_map(|name| fixer::parse_name(name)).collect()),
+            exclude: ownership.exclude.as_deref().map(parse_names),
             ..Job::default()
         };
         let mut places = self.places(has_owner)?;
