@@ -48,8 +48,8 @@ volume-init-webhook:
     enabled: false
     # fallback or always.
     use: fallback
-    # Any of kind, talos, gke and kubelet (for NFS, CSI and local PVs). Each adds directories. talos and gke also remove
-    # /opt/local-path-provisioner. openshift adds the SCC, for `helm template`: an install finds that out itself.
+    # Any of k3s, kind, talos, gke and kubelet (for NFS, CSI and local PVs). Each adds directories. talos and gke also
+    # remove /opt/local-path-provisioner. openshift adds the SCC, for `helm template`: an install finds that out itself.
     presets: []
     # The node's directories that it reaches, by any name.
     folders:

@@ -126,6 +126,7 @@ fn each_value_renders_what_its_component_does() {
             ),
             (WEBHOOK, "certificate-from-cert-manager host-network".into(), ",certManager=true,hostNetwork=true".into()),
             (KEEPER, format!("{common} fail-closed"), format!(",{values},failClosed=true")),
+            preset("k3s"),
             preset("kind"),
             preset("talos"),
             preset("kubelet"),

@@ -56,8 +56,8 @@ fn the_api_server_accepts_every_component_and_every_pod_passes_restricted() {
         (NFS, &["prometheus"], "PrometheusRule"),
     ];
     // The keeper's tests install no-label-admission, and those of the scripts install the two for a pull secret. The
-    // agent's tests have its five presets.
-    assert_eq!(fs::read_dir(tools::repository().join("manifests/components")).unwrap().count(), cases.len() + 8);
+    // agent's tests have its six presets.
+    assert_eq!(fs::read_dir(tools::repository().join("manifests/components")).unwrap().count(), cases.len() + 9);
     let cases: Vec<_> = cases.into_iter().filter(|case| case.1 != ["node-agent"] || agent::is_supported()).collect();
     let mut every: Vec<_> = cases.iter().filter_map(|case| case.1.last().copied()).collect();
     every.retain(|component| !component.contains("certificate-from") && *component != "host-network");

@@ -135,8 +135,8 @@ fn one_step_upgrades_what_the_last_release_installed_and_keeps_its_choices() {
         cluster.namespace(&namespace, &json!({}));
         cluster.create(&crate::webhook::pull_secret::login(&namespace, "registry.example"));
     }
-    let kept = "--timeout=0 --pull-secret=login --with=node-agent-kubelet,high-availability,fail-closed";
-    let old = format!("install registry.example all v1 {kept} --with=policy-required,node-agent-k3s");
+    let kept = "--timeout=0 --pull-secret=login --with=node-agent-k3s,node-agent-kubelet,high-availability,fail-closed";
+    let old = format!("install registry.example all v1 {kept} --with=policy-required,node-agent-local-path");
     cluster.script(&format!("{}/scripts/{old}", release.display())).unwrap();
     let address = || cluster.get(SERVICE, "volume-init-webhook-system/volume-init-webhook")["spec"]["clusterIP"].take();
     let first_address = address();

@@ -4,6 +4,7 @@
   "kind" (dict "var-local-path" "/var/local-path-provisioner")
   "talos" (dict "user-volumes" "/var/mnt" "var-local-path" "/var/local-path-provisioner")
   "kubelet" (dict "kubelet" "/var/lib/kubelet/pods")
+  "k3s" (dict "k3s" "/var/lib/rancher/k3s/storage")
   "gke" (dict "kubelet" "/var/lib/kubelet/pods")
 }}
 {{- $directories := .folders | default dict | deepCopy }}

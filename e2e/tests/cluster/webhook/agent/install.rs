@@ -104,7 +104,7 @@ fn a_preset_only_adds_unless_its_platform_has_no_opt_and_only_a_directory_with_m
     let (kubelet, talos) = ("/var/lib/kubelet/pods", "/var/mnt");
     for (presets, plain, with_mounts) in [
         ("", &[opt, k3s][..], &[][..]),
-        ("kind", &[opt, k3s, kind], &[]),
+        ("k3s kind", &[opt, k3s, kind], &[]),
         ("kubelet", &[opt, k3s], &[kubelet]),
         ("gke", &[k3s], &[kubelet]),
         ("talos kubelet", &[k3s, kind], &[kubelet, talos]),
