@@ -13,7 +13,7 @@ use super::{
 use crate::model::{
     claim,
     export::Source,
-    names::{self, BOUND_EXPORT, CLASS, HAND_OVER, PATH, READ_ONLY, RECLAIM_POLICY, SERVER},
+    names::{self, BOUND_EXPORT, CLASS, HAND_OVER, PATH, READ_ONLY, RECLAIM_POLICY, RECLAIMABLE, SERVER},
     options,
     problem::Reason::{BoundElsewhere, ExportChanged, HandOverRefused, UnsafeValue},
     request,
@@ -91,7 +91,17 @@ impl ClaimPlanner<'_> {
             let advice = "has no effect, as an administrator made this PV. Ask them to hand it over.";
             HandOverRefused.about(HAND_OVER, recipient, advice)
         });
-        self.report(elsewhere.into_iter().chain(hand_over))
+        // The scheduler picks a free local PV the moment a pod wants the claim. To be first, we would have to reserve
+        // the old PV by name in advance, and a namespace that was created again would then get the old one's data.
+        let is_waiting = |pv: ManagedVolume| pv.managed.reclaimable && pv.managed.hand_over.is_none();
+        let missed = self.former_volume(|pv| pv.volume.name != volume.name && is_waiting(pv)).map(|old| {
+            BoundElsewhere.because(format!(
+                "Kubernetes bound this claim to the PV {}, and its earlier data is on the PV {1}. To get that, create \
+                 the claim again with volumeName: {1}. Otherwise ask an administrator to take {RECLAIMABLE} off it.",
+                volume.name, old.volume.name
+            ))
+        });
+        self.report(elsewhere.into_iter().chain(hand_over).chain(missed))
     }
 
     fn apply_edits(self, ManagedVolume { volume, managed }: ManagedVolume, source: &Source) -> Plan {

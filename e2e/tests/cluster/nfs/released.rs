@@ -2,6 +2,7 @@ use e2e::{
     NFS,
     client::{name, text},
     cluster::Cluster,
+    local::{local_volume, retained},
     objects::{CLAIM, NAMESPACE, VOLUME, With, annotation, claim, nfs_claim, nfs_volume},
     proxy::Proxy,
     until,
@@ -87,6 +88,33 @@ fn a_hand_written_pv_that_is_reclaimable_serves_plain_claims() {
         .tenant("plain-heir")
         .create(&claim("plain-heir/data", "plain-b").with(json!({"spec": {"volumeName": "plain-b"}})));
     assert_eq!(name(&cluster.bound("plain-heir/data")), "plain-b");
+}
+
+#[test]
+fn a_pvc_that_took_a_spare_disk_is_told_where_its_data_is_and_how_to_get_it() {
+    let cluster = Cluster::with(NFS, &[]);
+    let (service, tenant, plain) = (cluster.run(NFS, &[]), cluster.tenant("db"), claim("db/data", "local"));
+    let disk = |path| {
+        let mark = json!({"metadata": {"annotations": {annotation("reclaimable"): "true"}}});
+        let volume = cluster.create(&retained(local_volume("node01", path)).with(mark));
+        cluster.wait_for_phase(VOLUME, name(&volume), "Available")
+    };
+    let old = disk("old");
+    release(&cluster, &tenant, &plain);
+
+    // With the service down, Kubernetes wins the race for certain.
+    drop(service);
+    let spare = disk("spare");
+    let late = tenant.create(&plain);
+    assert_eq!(name(&cluster.bound("db/data")), name(&spare));
+    let _service = cluster.run(NFS, &[]);
+    let warning = tenant.event(&late, "BoundElsewhere");
+    assert!(text(&warning["message"]).contains(&format!("again with volumeName: {}.", name(&old))), "{warning}");
+
+    tenant.delete(CLAIM, "db/data");
+    cluster.wait_for_phase(VOLUME, name(&spare), "Released");
+    tenant.create(&plain.with(json!({"spec": {"volumeName": name(&old)}})));
+    assert_eq!(name(&cluster.bound("db/data")), name(&old));
 }
 
 #[test]
