@@ -5,7 +5,7 @@ metadata:
   annotations:
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
     kustomize.toolkit.fluxcd.io/prune: disabled
-    pvkit.dev/version: 0.3.0
+    pvkit.dev/version: 0.4.0
   name: nfsexportmoves.pvkit.dev
 spec:
   group: pvkit.dev

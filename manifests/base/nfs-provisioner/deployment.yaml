@@ -20,7 +20,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
       - name: nfs-provisioner
-        image: localhost/pvkit/nfs-provisioner:0.3.0
+        image: localhost/pvkit/nfs-provisioner:0.4.0
         imagePullPolicy: IfNotPresent
         env:
         - {name: PVKIT_METRICS_BIND_ADDRESS, value: ":8080"}

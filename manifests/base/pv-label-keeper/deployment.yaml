@@ -20,7 +20,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
       - name: pv-label-keeper
-        image: localhost/pvkit/pv-label-keeper:0.3.0
+        image: localhost/pvkit/pv-label-keeper:0.4.0
         imagePullPolicy: IfNotPresent
         env:
         - {name: PVKIT_METRICS_BIND_ADDRESS, value: ":8080"}

@@ -29,7 +29,7 @@ spec:
         seLinuxOptions: {type: spc_t}
       containers:
       - name: volume-init-agent
-        image: localhost/pvkit/volume-init-webhook:0.3.0
+        image: localhost/pvkit/volume-init-webhook:0.4.0
         imagePullPolicy: IfNotPresent
         args: [agent, --node-name=$(NODE_NAME)]
         env:

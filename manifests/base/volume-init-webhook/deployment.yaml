@@ -12,7 +12,7 @@ spec:
       labels: {app.kubernetes.io/part-of: pvkit}
       annotations:
         # fixer-image.yaml makes this follow a kustomize image override.
-        pvkit.dev/fixer-image: localhost/pvkit/volume-init-webhook:0.3.0
+        pvkit.dev/fixer-image: localhost/pvkit/volume-init-webhook:0.4.0
     spec:
       serviceAccountName: volume-init-webhook
       enableServiceLinks: false
@@ -23,7 +23,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
       - name: volume-init-webhook
-        image: localhost/pvkit/volume-init-webhook:0.3.0
+        image: localhost/pvkit/volume-init-webhook:0.4.0
         imagePullPolicy: IfNotPresent
         env:
         - {name: PVKIT_METRICS_BIND_ADDRESS, value: ":8080"}
