@@ -140,6 +140,13 @@ impl Proxy {
         lock(&self.shared.log)
     }
 
+    /// Gives the service's next write of this description a fault.
+    pub fn spoil_next(&self, write: &str, fault: Fault) {
+        let mut log = self.log();
+        let before = log.writes.iter().filter(|earlier| *earlier == write).count();
+        log.armed = Some((write.into(), before, fault));
+    }
+
     /// Holds back one resource's watch events, or with `None` lets them all through again.
     pub fn hold(&self, resource: Option<&str>) {
         self.shared.interference.send_modify(|interference| interference.held = resource.map(String::from));

@@ -73,6 +73,11 @@ impl Cluster {
     }
 
     pub fn launch_file(&self, program: &Path, kubeconfig: &Path, flags: &[&str]) -> Running {
+        self.launch_with(program, kubeconfig, flags, &[])
+    }
+
+    /// The same, with `more` environment variables.
+    pub fn launch_with(&self, program: &Path, kubeconfig: &Path, flags: &[&str], more: &[(&str, &str)]) -> Running {
         let service = program.file_name().unwrap().to_str().unwrap();
         let mut variables = vec![
             ("KUBECONFIG", kubeconfig.display().to_string()),
@@ -90,6 +95,7 @@ impl Cluster {
         if service == WEBHOOK {
             variables.push(("PVKIT_FIXER_IMAGE", FIXER_IMAGE.into()));
         }
+        variables.extend(more.iter().map(|(name, value)| (*name, (*value).to_owned())));
         let variables: Vec<_> = variables.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
         let flags: Vec<_> = flags.iter().map(|flag| (*flag).to_owned()).collect();
         let process = self.sandbox.spawn(program, &flags, &variables);
@@ -174,6 +180,13 @@ impl Running {
     #[track_caller]
     pub fn metric(&self, start: &str) -> i64 {
         self.samples(start).iter().sum()
+    }
+
+    /// Waits until `pvkit_outcomes_total` has counted this reason.
+    #[track_caller]
+    pub fn wait_for_outcome(&self, reason: &str) {
+        let count = || self.metric(&format!("pvkit_outcomes_total{{reason=\"{reason}\""));
+        until(&format!("{reason} to be counted"), count, |count| *count > 0);
     }
 
     /// The `pvkit_watch_healthy` of each kind.
