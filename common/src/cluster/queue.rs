@@ -240,6 +240,21 @@ mod tests {
     }
 
     #[tokio::test]
+    async fn the_next_try_is_set_for_no_sooner_than_a_refusal_or_retry_after_allows() {
+        let minute = Duration::from_mins(1);
+        for (error, least) in
+            [(Error::Refused(String::new()), Duration::from_secs(2)), (Error::Busy(String::new(), minute), minute)]
+        {
+            let queue = Queue::default();
+            let mut keys = lock(&queue.0.0);
+            let earliest = Instant::now() + least;
+            keys.finish("a", &Err(error));
+            assert!(keys.timers.deadline(&keys.timed["a"]) >= earliest);
+            assert!(keys.backoffs["a"].not_before >= earliest);
+        }
+    }
+
+    #[tokio::test]
     async fn a_failure_sets_a_timer_and_a_standby_waits_to_lead() {
         let queue = Queue::default();
         let mut keys = lock(&queue.0.0);

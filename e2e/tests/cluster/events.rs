@@ -59,11 +59,11 @@ fn a_warning_lasts_as_long_as_its_cause_and_across_a_restart() {
 fn a_service_that_restarts_more_often_than_it_renews_still_renews_a_warning() {
     let cluster = Cluster::with(NFS, &[]);
     let claim = cluster.create(&nfs_claim("default/data", &[]));
-    // Each process lives for about a third of the 4 s between renewals.
+    // A process lives only until it has caught up, which includes a renewal that is due within a second. One that
+    // waited the whole 4 s from its own start would never send.
     let last_sent_after_one_life = || {
         let _service = cluster.run(NFS, &["--event-ttl=12s"]);
         cluster.catch_up();
-        std::thread::sleep(std::time::Duration::from_millis(1300));
         cluster.event(&claim, "ExportNotGranted")["lastTimestamp"].take()
     };
     let first = last_sent_after_one_life();

@@ -158,11 +158,13 @@ fn a_refusal_in_words_that_change_is_tried_again_slowly_and_told_once() {
     // Kubernetes annotates the claim before this Event. A write that conflicted with that would be tried again at once.
     let claim = cluster.create(&nfs_claim("default/data", &[]));
     until("Kubernetes' Event", || cluster.events(&claim, "ExternalProvisioning"), |events| !events.is_empty());
-    let start = std::time::Instant::now();
     let service = cluster.run(NFS, &[]);
     let refusals = || service.metric("pvkit_api_calls_total{method=\"POST\",result=\"refused\"");
-    let count = until("a third try", refusals, |count| *count >= 3);
-    assert!(start.elapsed().as_secs() >= 4 && service.writes() < 3 + count * 2, "{} writes", service.writes());
+    until("a third try", refusals, |count| *count >= 3);
+    // A service that tried again at once would never come to rest. The queue's own tests check the pause.
+    cluster.catch_up();
+    let writes = service.writes();
+    assert!(writes < 3 + refusals() * 2, "{writes} writes");
     assert!(text(&cluster.event(&claim, "CreatePVFailed")["message"]).contains("refused request"));
 
     cluster.delete(binding, "no");

@@ -1,7 +1,5 @@
 //! The API server goes back in time, hangs, lags, or asks for patience.
 
-use std::time::{Duration, Instant};
-
 use e2e::{
     KEEPER, NFS, WEBHOOK,
     client::name,
@@ -82,11 +80,18 @@ fn a_lagging_watch_of_policies_grants_nothing_and_retry_after_is_heeded() {
     let proxy = Proxy::start(&cluster, NFS);
     let _service = cluster.launch(NFS, &proxy.kubeconfig, &[]).ready();
 
-    proxy.log().armed = Some(("POST persistentvolumes".into(), 0, Fault::Busy(2)));
-    let start = Instant::now();
+    proxy.spoil_next("POST persistentvolumes", Fault::Busy(1));
     cluster.create(&nfs_claim("team/patient", &[]));
     cluster.bound("team/patient");
-    assert!(start.elapsed() >= Duration::from_secs(2));
+
+    // Catching up includes the quick retry that any other failure gets.
+    proxy.spoil_next("POST persistentvolumes", Fault::Busy(60));
+    cluster.event(&cluster.create(&nfs_claim("team/put-off", &[])), "CreatePVFailed");
+    cluster.annotate(CLAIM, "team/put-off", "changed", "yes");
+    cluster.catch_up();
+    assert_eq!(cluster.list(VOLUME, "", "").len(), 1);
+    cluster.delete(CLAIM, "team/put-off");
+    cluster.catch_up();
 
     proxy.hold(Some("nfsexportpolicies"));
     cluster.delete(POLICY, "teams");

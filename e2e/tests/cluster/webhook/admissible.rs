@@ -1,5 +1,5 @@
 use e2e::{
-    objects::{CLAIM, DEPLOYMENT, Kind, POD, With, claim, init_containers, object, pod},
+    objects::{CLAIM, Kind, POD, With, claim, init_containers, object, pod},
     service::FIXER_IMAGE,
     until,
 };
@@ -28,6 +28,11 @@ fn the_fixer_passes_baseline_and_comes_before_the_pods_own_init_containers() {
 
     let copy = cluster.create(&object(POD, "baseline/copy", created["spec"].clone()));
     assert_eq!(copy["spec"], created["spec"]);
+    cluster.create(&claim("baseline/other", ""));
+    assert!(init_containers(&cluster.dry_run(&pod("baseline/other", "other")).unwrap()).is_empty());
+    for reason in ["Injected", "NoMatch"] {
+        shared().1.wait_for_outcome(reason);
+    }
 }
 
 #[test]
@@ -80,29 +85,17 @@ fn the_fixer_keeps_the_qos_class_and_passes_a_full_quota_and_a_limit_range() {
 }
 
 #[test]
-fn a_claim_that_comes_just_after_its_deployment_is_waited_for() {
-    let (cluster, webhook) = shared();
-    cluster.namespace("late", &json!({}));
-    let labels = json!({"app": "late"});
-    let template = json!({"metadata": {"labels": labels}, "spec": pod("late/app", "data")["spec"]});
-    let misses = || webhook.metric("pvkit_api_calls_total{method=\"GET\",result=\"stale\"");
-    let before = misses();
-    cluster.create(&object(DEPLOYMENT, "late/app", json!({"selector": {"matchLabels": labels}, "template": template})));
-    until("the webhook to miss the claim", misses, |now| *now > before);
-    cluster.create(&claim("late/data", "local-path"));
-    let pods = until("the pod", || cluster.list(POD, "late/", ""), |pods| !pods.is_empty());
-    assert_eq!(init_containers(&pods[0]), ["ownership-vol-data"]);
-}
-
-#[test]
 fn volumes_that_cannot_be_fixed_are_skipped_with_the_reason() {
     let cluster = namespace("skips", &json!({}));
     cluster.create(&claim("skips/block", "local-path").with(json!({"spec": {"volumeMode": "Block"}})));
     cluster.create(&claim("skips/shared", "local-path").with(json!({"spec": {"accessModes": ["ReadOnlyMany"]}})));
-    for (claim, reason) in [("block", "Block"), ("shared", "read-only")] {
+    let read_only = json!({"metadata": {"annotations": {"storage.kubesphere.io/nfs-readonly": "true"}}});
+    cluster.create(&claim("skips/export", "local-path").with(read_only));
+    for (claim, reason) in [("block", "Block"), ("shared", "read-only"), ("export", "read-only")] {
         let created = cluster.dry_run(&pod("skips/app", claim)).unwrap();
         assert!(init_containers(&created).is_empty() && skipped(&created).contains(reason), "{created:#}");
     }
+    shared().1.wait_for_outcome("Skipped");
     let template = json!({"volumeClaimTemplate": {"spec": cluster.get(CLAIM, "skips/data")["spec"]}});
     let long = "v".repeat(63);
     let ephemeral = pod("skips/app", "").with(json!({"spec": {"volumes": [{"name": long, "ephemeral": template}]}}));

@@ -7,6 +7,7 @@ use e2e::{
     objects::{With, claim, init_containers, pod},
     proxy::Proxy,
     service::review,
+    until,
 };
 use serde_json::json;
 use tokio_rustls::rustls::NamedGroup;
@@ -28,7 +29,6 @@ fn bad_and_slow_clients_are_answered_and_disturb_nobody() {
     };
     let secret = json!({"uid": "1", "operation": "CREATE", "object": {"spec": {"volumes": "a-secret-value"}}});
     for (request, body, status, words) in [
-        ("POST /pods", " ".repeat((7 << 20) + 1), 413, "7 MiB"),
         ("POST /pods", "{".into(), 400, "malformed"),
         ("POST /pods", asking(json!(null)), 400, "malformed"),
         ("POST /pods", asking(secret), 400, "not a Pod"),
@@ -39,6 +39,16 @@ fn bad_and_slow_clients_are_answered_and_disturb_nobody() {
         let answer = http::send(connect(), request, body.as_bytes());
         assert!(answer.0 == status && answer.1.contains(words), "{answer:?}");
     }
+    webhook.wait_for_outcome("BadReview");
+
+    let (mut announced, too_large) = (connect(), vec![b' '; (7 << 20) + 1]);
+    announced.write_all(http::head("POST /pods", too_large.len()).as_bytes()).unwrap();
+    let refusal = http::receive(announced);
+    assert!(refusal.0 == 413 && refusal.1.contains("7 MiB"), "{refusal:?}");
+    // The server discards such a body for one second. A sender that takes longer is cut off, and hears nothing.
+    let send = || http::send(connect(), "POST /pods", &too_large);
+    assert_eq!(until("an answer to the whole body", send, |(status, _)| *status != 0), refusal);
+
     let large = pod("default/large", "data").with(json!({"metadata": {"annotations": {"a": "a".repeat(6 << 20)}}}));
     assert_eq!(cluster.review(webhook, &bundle, &large)["patchType"], "JSONPatch");
     assert_eq!(init_containers(&cluster.dry_run(&pod("default/meanwhile", "data")).unwrap()).len(), 1);
@@ -113,10 +123,6 @@ fn it_decides_from_its_caches_answers_while_the_api_server_hangs_and_fails_open(
     assert!(super::skipped(&cluster.dry_run(&pod("default/app", "unknown")).unwrap()).contains("does not exist"));
     proxy.hang(false);
 
-    proxy.hold(Some("persistentvolumeclaims"));
-    cluster.create(&claim("default/unseen", "local-path"));
-    assert_eq!(init_containers(&cluster.dry_run(&pod("default/app", "unseen")).unwrap()).len(), 1);
-
     let reviews = || webhook.metric("pvkit_admission_duration_seconds_count");
     let before = reviews();
     cluster
@@ -126,6 +132,42 @@ fn it_decides_from_its_caches_answers_while_the_api_server_hangs_and_fails_open(
 
     drop(webhook);
     assert!(init_containers(&cluster.create(&pod("default/app", "data"))).is_empty());
+}
+
+/// A review has one second for what the caches lack, and no setting changes that. So a pod must have its container
+/// if the webhook got the claim before it answered. A review that ran out of time first shows nothing, and is replaced.
+#[test]
+fn a_claim_that_comes_just_after_its_pod_is_waited_for_and_one_that_the_watch_lacks_is_read() {
+    let cluster = Cluster::with(WEBHOOK, &[]);
+    cluster.use_local_path();
+    let proxy = Proxy::start(&cluster, WEBHOOK);
+    let webhook = cluster.launch(WEBHOOK, &proxy.kubeconfig, &[]).ready();
+    cluster.wait_for_injection(&pod("default/app", "data"));
+    let reviews = || webhook.metric("pvkit_admission_duration_seconds_count");
+    let reads = |result| webhook.metric(&format!("pvkit_api_calls_total{{method=\"GET\",result=\"{result}\""));
+    let is_injected = |claim: &str| init_containers(&cluster.dry_run(&pod("default/app", claim)).unwrap()).len() == 1;
+
+    let mut names = (0..).map(|number| format!("late-{number}"));
+    let waits = || {
+        let (name, answered, missed) = (names.next().unwrap(), reviews(), reads("stale"));
+        std::thread::scope(|scope| {
+            let asking = scope.spawn(|| is_injected(&name));
+            until("the webhook to miss the claim", || reads("stale") > missed || asking.is_finished(), |has| *has);
+            cluster.create(&claim(&format!("default/{name}"), "local-path"));
+            cluster.catch_up();
+            let came_in_time = reviews() == answered;
+            let injected = asking.join().unwrap();
+            assert!(injected || !came_in_time, "the claim was in the cache before the answer");
+            injected
+        })
+    };
+    until("a review that the claim reaches in time", waits, |injected| *injected);
+
+    proxy.hold(Some("persistentvolumeclaims"));
+    cluster.create(&claim("default/unseen", "local-path"));
+    let before = reads("ok");
+    let ask = || (is_injected("unseen"), reads("ok") > before);
+    assert!(until("a review whose read returns in time", ask, |(_, has_read)| *has_read).0);
 }
 
 #[test]
