@@ -37,6 +37,9 @@ fn replicas_share_a_certificate_that_is_renewed_with_no_failed_admission() {
     };
     until("a renewal on both replicas", admit, |count| *count == 2);
 
+    let written = |replica: &Running| replica.metric("pvkit_outcomes_total{reason=\"CertificateWritten\"");
+    assert!(replicas.iter().map(written).sum::<i64>() > 0);
+
     cluster.trust(WEBHOOK, &certificate("other")[0]);
     let secret = || cluster.get(SECRET, "volume-init-webhook-system/volume-init-webhook-tls");
     cluster.wait(CONFIGURATION, WEBHOOK, "be put right", |found| {
@@ -57,6 +60,7 @@ fn certificate_files_are_read_again_and_the_last_good_pair_stays() {
 
     cluster.sandbox.write("tls.crt", &second[1]);
     webhook.wait_for_log("keeping the last good certificate");
+    webhook.wait_for_outcome("CertificateUnreadable");
     webhook.connect(WEBHOOK, first[0].as_bytes()).unwrap();
     cluster.sandbox.write("tls.key", &second[2]);
     until("the new pair", || webhook.connect(WEBHOOK, second[0].as_bytes()).map(drop), Result::is_ok).unwrap();

@@ -4,7 +4,7 @@ use e2e::{
     cluster::{Cluster, certificate},
     local::{MANAGER, RESERVED_FOR, claim_ref, labels, local_class, local_volume},
     objects::{CLAIM, POD, RECORD, RULE, VOLUME, With, claim, nfs_volume, object, pod},
-    proxy::Proxy,
+    proxy::{Fault, Proxy},
     until,
 };
 use serde_json::{Value, json};
@@ -45,9 +45,8 @@ fn a_pv_is_created_with_its_labels_and_a_stale_answer_is_corrected() {
     cluster.event(&born, "DiskReserved");
     cluster.annotate(VOLUME, name(&reserved), RESERVED_FOR, Value::Null);
     cluster.wait_for_reservation(&reserved, "");
-    let by_hand =
-        local_volume("node01", "by-hand").with(json!({"metadata": {"annotations": {RESERVED_FOR: "db/logs"}}}));
-    assert_eq!(claim_ref(&cluster.create(&by_hand)), "db/logs");
+    let by_hand = json!({"metadata": {"annotations": {"pvkit.dev/reserved-for": "db/logs"}}});
+    assert_eq!(claim_ref(&cluster.create(&local_volume("node01", "by-hand").with(by_hand))), "db/logs");
 
     let reviews = keeper.metric("pvkit_admission_duration_seconds_count");
     cluster.create(&nfs_volume("not-local", ""));
@@ -77,6 +76,33 @@ fn a_pv_is_created_with_its_labels_and_a_stale_answer_is_corrected() {
         || labels(&cluster.dry_run(&local_volume("node01", "b")).unwrap()),
         |found| found["ruled"] == "yes",
     );
+}
+
+#[test]
+fn each_admission_and_write_is_counted_and_a_refused_label_gets_a_warning() {
+    let (cluster, disk) = (Cluster::with(KEEPER, &[]), local_volume("node01", "a"));
+    let proxy = Proxy::start(&cluster, KEEPER);
+    let keeper = cluster.launch(KEEPER, &proxy.kubeconfig, &[]).ready();
+    let admit = || cluster.dry_run(&local_volume("node01", "b")).unwrap();
+    let reviews = || {
+        admit();
+        keeper.metric("pvkit_admission_duration_seconds_count")
+    };
+    until("admission", reviews, |count| *count > 0);
+    keeper.wait_for_outcome("AdmittedUnchanged");
+
+    let volume = cluster.provision(&disk);
+    cluster.catch_up();
+    proxy.spoil_next("PATCH persistentvolumes", Fault::Status(403));
+    cluster.create(&object(RULE, "all", json!({"labels": {"ruled": "yes"}})));
+    assert_eq!(cluster.event(&volume, "LabelsNotApplied")["type"], "Warning");
+    cluster.wait_for_labels(&disk, &json!({"ruled": "yes"}));
+    keeper.wait_for_outcome("LabelsApplied");
+
+    assert_eq!(labels(&admit()), json!({"ruled": "yes"}));
+    keeper.wait_for_outcome("AdmittedWithLabels");
+    cluster.label(VOLUME, name(&disk), &json!({"pin": "yes"}));
+    keeper.wait_for_outcome("RecordWritten");
 }
 
 #[test]

@@ -8,6 +8,7 @@ mod mistakes;
 mod moves;
 mod moving_others;
 mod moving_truthfully;
+mod names;
 // The path of its test must contain `node::`, by which `just e2e-node` finds it.
 #[path = "node_move.rs"]
 mod node;

@@ -76,4 +76,5 @@ fn a_pod_is_reviewed_once_unless_the_autoscaler_shrinks_it_and_then_our_containe
     let admitted =
         until("the autoscaler", || cluster.dry_run(&large).unwrap(), |pod| requests(pod, "containers") == small);
     assert_eq!(requests(&admitted, "initContainers"), small);
+    webhook.wait_for_outcome("AlreadyInjected");
 }

@@ -49,6 +49,9 @@ fn as_root_a_refusal_holds_the_pod_with_its_reason_and_the_next_run_tries_again(
     node.shell("/elsewhere", "mount --bind . .");
     node.start_waiter(&far, 1).end().unwrap();
     assert_eq!(node.rights("/elsewhere/far", "."), "1001:1001 2775");
+    node.agent.wait_for_outcome("VolumePrepared");
+    let status = node.cluster.get(POD, "default/far")["metadata"]["annotations"]["pvkit.dev/volume-init-status"].take();
+    assert!(text(&status).contains("Succeeded"), "{status}");
 
     node.volume("default/configured", "");
     let mut configured = app("configured");
@@ -74,6 +77,7 @@ fn as_root_a_refusal_holds_the_pod_with_its_reason_and_the_next_run_tries_again(
     let binding = json!({"metadata": {"name": "orphan"}, "target": {"name": "node"}});
     node.cluster.call("POST", &format!("{}/binding", POD.path("default/orphan")), &binding).unwrap();
     assert_holds(node.start_waiter(&orphan, 0).end(), "no ownership rule applies");
+    assert_eq!(node.cluster.event(&orphan, "VolumeNotPrepared")["type"], "Warning");
     assert_eq!(node.rights("/volumes/orphan", "."), "0:0 755");
 }
 
