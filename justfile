@@ -101,6 +101,6 @@ test-push:
 e2e-upgrade:
     e2e/node/run installing::
 
-# Let releases 0.1.0 and 0.2.0 store their objects, then upgrade to this checkout
+# Let each earlier release store their objects, then upgrade to this checkout
 test-upgrade:
     cargo test --workspace --test cluster -- release::upgrade scripts:: --ignored --nocapture

@@ -152,7 +152,7 @@ impl State {
         self.volumes_by_disk.update(change, |volume| volume.disk.as_ref().map(Disk::mounts).unwrap_or_default());
         self.volumes_by_host.update(change, |volume| volume.disk.as_ref().map(|disk| disk.first_host().into()));
         self.volumes_by_claim.update(change, |volume| {
-            Vec::from_iter(volume.claim_when(Phase::Bound).into_iter().chain(volume.reservation()).map(Key::from))
+            volume.claim_when(Phase::Bound).into_iter().chain(volume.reservation()).map(Key::from).collect::<Vec<_>>()
         });
         for claim in change.both().filter_map(|volume| volume.claim_when(Phase::Bound)) {
             self.queue_disks_reserved_for(claim);

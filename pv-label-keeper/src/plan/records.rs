@@ -93,11 +93,11 @@ impl RecordPlanner<'_> {
         // If the record has no reservation that counts, the PV's annotation stands.
         let wanted = record::reserved_for(choices).or(self.present.and_then(Volume::reservation));
         let blocker = wanted.and_then(|wanted| self.present?.blocker_of(wanted));
-        let blocked = blocker.map(|blocker| format!("reserved, but the PVC {blocker} has the disk"));
+        let taken = blocker.map(|blocker| format!("reserved, but the PVC {blocker} has the disk"));
         let other = wanted.and_then(|wanted| self.state.bound_elsewhere(wanted, self.disk));
         let elsewhere = other.map(|other| format!("reserved, but its PVC is bound to the PV {other}"));
         let invalid = record::first_invalid(choices).map(|cause| format!("{cause}, so it is left out"));
-        let problems: Vec<_> = blocked.into_iter().chain(elsewhere).chain(invalid).collect();
+        let problems: Vec<_> = taken.into_iter().chain(elsewhere).chain(invalid).collect();
         Status {
             volume: self.present.map(|volume| volume.name.to_string()),
             problem: (!problems.is_empty()).then(|| problems.join("; ")),

@@ -60,7 +60,9 @@ pub(super) fn spawn(cluster: &Cluster, controller: Arc<Controller>) {
     let examine = move |pod: &Object| Ok(findings::examine(pod, &lock(&controller.state), &controller.options));
     Watch::new(Query::all(POD), examine).spawn_last(cluster, move |update| {
         for change in lock(&all).apply(update) {
-            reporters.iter().for_each(|reporter| reporter.see(&change));
+            for reporter in &reporters {
+                reporter.see(&change);
+            }
         }
     });
 }

@@ -67,7 +67,9 @@ fn as_kubelet(path: &Path) {
 /// The least that any program must do: list each directory and look at each entry, on all cores.
 fn only_look(leaves: &[PathBuf]) {
     on_all_cores(leaves, &|leaf| {
-        fs::read_dir(leaf).unwrap().for_each(|entry| drop(entry.unwrap().metadata().unwrap()))
+        for entry in fs::read_dir(leaf).unwrap() {
+            entry.unwrap().metadata().unwrap();
+        }
     });
 }
 
@@ -113,12 +115,9 @@ pub fn run() {
     let (directory, leaves) = tree(1000);
     let (top, fixer) = (directory.path(), tools::binary(WEBHOOK));
     let fix = |arguments: &[&str]| run_on(top, Command::new(&fixer).args(arguments));
-    let [kubelet, floor, known, images, named] = two_starts(
-        top,
-        [&|| as_kubelet(top), &|| only_change(&leaves), &|| fix(&KNOWN_USER), &|| fix(&IMAGES_USER), &|| {
-            fix(&NAMED_OWNER)
-        }],
-    );
+    let (known, images, named) = (|| fix(&KNOWN_USER), || fix(&IMAGES_USER), || fix(&NAMED_OWNER));
+    let [kubelet, floor, known, images, named] =
+        two_starts(top, [&|| as_kubelet(top), &|| only_change(&leaves), &known, &images, &named]);
     for (pod, (restored, next), goals) in [
         ("with `runAsUser` and `fsGroup`", known, (2.5, 6.0)),
         ("where the image decides the user", images, (1.5, 5.0)),

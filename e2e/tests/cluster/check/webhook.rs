@@ -188,7 +188,9 @@ fn a_missing_agent_a_node_without_one_and_pvs_out_of_its_reach_are_found() {
 
     cluster.patch(BINDING, "volume-init-agent", &json!({"spec": {"validationActions": ["Audit"]}}));
     cluster.check_finds(WEBHOOK, &[("confines", "Binding volume-init-agent lacks the action Deny")]);
-    [POLICY, BINDING].into_iter().for_each(|kind| cluster.delete(kind, "volume-init-agent"));
+    for kind in [POLICY, BINDING] {
+        cluster.delete(kind, "volume-init-agent");
+    }
     cluster.check_finds(WEBHOOK, &[("confines", "ValidatingAdmissionPolicy volume-init-agent is missing")]);
     install(&cluster, "");
     cluster.check_finds(WEBHOOK, &[]);

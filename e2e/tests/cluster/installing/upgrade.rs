@@ -132,7 +132,7 @@ fn just_install_misses_no_pod_and_loses_nothing() {
     tools::output(install.args(["localhost/pvkit", "all", "released", "--with=node-agent"]), "").unwrap();
     // With the changelog's step.
     upgrade_under_load("script", || {
-        drop(cluster().script("install localhost/pvkit --overwrite --timeout 5m").unwrap())
+        cluster().script("install localhost/pvkit --overwrite --timeout 5m").unwrap();
     });
     cluster().script("undeploy all").unwrap();
 }

@@ -61,7 +61,9 @@ fn among_many_policies_none_is_listed_and_a_withdrawn_grant_serves_no_claim() {
         cluster.create(&object(POLICY, name, json!({"namespaceSelector": selector, "exports": exports})));
     };
     (1..20).for_each(|number| grant(&format!("p{number}"), &format!("n{number}")));
-    ["kept", "deleted", "edited"].into_iter().for_each(|name| grant(name, "n0"));
+    for name in ["kept", "deleted", "edited"] {
+        grant(name, "n0");
+    }
     let _service = cluster.launch(NFS, &proxy.kubeconfig, &[]).ready();
     cluster.catch_up();
 

@@ -22,7 +22,7 @@ fn install(cluster: &Cluster, checkout: &Path) {
     let folder = format!("install-{}", fastrand::u64(..));
     // Before 0.3.0, the keeper's webhook was a component.
     let components = ["manifests/components/label-admission"].into_iter().filter(|path| checkout.join(path).exists());
-    let overlay = format!("resources: [manifests/overlays/all]\ncomponents: {:?}", Vec::from_iter(components));
+    let overlay = format!("resources: [manifests/overlays/all]\ncomponents: {:?}", components.collect::<Vec<_>>());
     cluster.sandbox.write(&format!("{folder}/kustomization.yaml"), overlay);
     let folder = cluster.sandbox.folder.join(folder);
     std::os::unix::fs::symlink(checkout.join("manifests"), folder.join("manifests")).unwrap();

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::progress::{LONGEST_LIST, add};
 use crate::{
     model::{
-        export::{Export, Path},
+        export::{Export, Path, Source},
         policy::Permit,
         request,
     },
@@ -23,7 +23,7 @@ impl Planner<'_> {
         let mut counts = BTreeMap::<_, usize>::new();
         let sources = self.state.volumes.iter().filter_map(|(_, volume)| volume.source());
         let others = sources.filter(|source| !route.is_needed_by(source) && !source.names(&route.to.server));
-        for server in others.filter_map(|source| source.likely_server()) {
+        for server in others.filter_map(Source::likely_server) {
             *counts.entry(server.to_string()).or_default() += 1;
         }
         status.other_servers =

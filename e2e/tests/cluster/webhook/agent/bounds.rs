@@ -117,7 +117,9 @@ fn as_root_waiters_hear_from_an_agent_whose_reads_all_wait() {
     let pause = proxy.pause_before("GET persistentvolumeclaims");
     let pods: Vec<_> = (0..110).map(|number| node.create(renamed(app("probe"), number))).collect();
     pause.reached();
-    pods.iter().for_each(|pod| node.report(pod, json!({"state": {"running": {}}})));
+    for pod in &pods {
+        node.report(pod, json!({"state": {"running": {}}}));
+    }
     let all_say = |state: &str| {
         let count =
             || node.cluster.list(POD, "default/", "").iter().filter(|pod| annotation(pod).contains(state)).count();

@@ -121,7 +121,9 @@ fn a_preset_only_adds_unless_its_platform_has_no_opt_and_only_a_directory_with_m
             assert_eq!(mount["mountPath"], format!("/host{path}"));
             found[usize::from(mount["mountPropagation"] == "HostToContainer")].push(path);
         }
-        found.iter_mut().for_each(|paths| paths.sort_unstable());
+        for paths in &mut found {
+            paths.sort_unstable();
+        }
         assert_eq!(found, [plain, with_mounts], "{presets:?}");
         assert_eq!(volumes.len(), plain.len() + with_mounts.len());
     }
