@@ -51,10 +51,12 @@ pub struct Role {
 }
 
 impl Policy<'_> {
+    /// The rights that the entry is to have: the rules first, then the job's exact mode, if any.
     pub fn choose(&self, now: &Rights, role: Role) -> Rights {
         let mut wanted = self.with_exact_mode(now, self.apply_rules(now, role), role);
-        // An exact mode, or `fs_group` on an empty directory, can bring another rule into play. That is not to wait for
-        // the next start.
+        // The next start must find nothing to do, but a change can make another rule hold. For example, a private file
+        // whose exact mode is 0644 is no longer private, and so gets `fs_group`. An empty directory 0:7 that gets
+        // `fs_group` then counts as root's, and so gets the pod's user. One more round settles both.
         if wanted != *now && (role.is_empty || self.exact_mode(role).is_some()) {
             wanted = self.with_exact_mode(&wanted, self.apply_rules(&wanted, role), role);
         }
@@ -87,7 +89,7 @@ impl Policy<'_> {
         role.is_new || (role.is_empty && is_roots)
     }
 
-    /// Whether the entry is 0750 or less, or lies in such a directory. A fresh one has nothing to keep private.
+    /// Whether the entry is private, or lies in a private directory. A fresh one has nothing to keep private.
     pub fn is_private(&self, rights: &Rights, role: Role) -> bool {
         (rights.is_private() || role.inside_private.is_some()) && !self.is_fresh(rights, role)
     }

@@ -20,9 +20,11 @@ impl Policy<'_> {
         if users.place.is_read_only() && users.can_use(now, role.kind) {
             return None;
         }
-        // One container of the pod does not take the files of another.
-        let is_pods = |uid| uid != 0 && users.include(uid);
-        if owner.uid.is_some_and(|uid| uid != now.uid && is_pods(uid)) && is_pods(now.uid) {
+        // In a pod with several users, naming one of them does not give it the files of the others. If the named owner is
+        // none of the pod's users, there is no such division to keep.
+        let is_pods_user = |uid| uid != 0 && users.include(uid);
+        let names_another_of_the_pod = owner.uid.is_some_and(|uid| uid != now.uid && is_pods_user(uid));
+        if is_pods_user(now.uid) && names_another_of_the_pod {
             return None;
         }
         Some(owner)
@@ -33,10 +35,13 @@ impl Policy<'_> {
         self.trust == Trust::Shared && !role.is_place && now.uid != 0 && now.uid != self.former_owner
     }
 
+    /// Sets the owner and the group that are named, and lets the pod's other users in.
     pub fn give_to_named(&self, owner: Owner, now: &Rights, role: Role) -> Rights {
         let (uid, gid) = (owner.uid.unwrap_or(now.uid), owner.gid.unwrap_or(now.gid));
-        let keeps_group = self.trust == Trust::Shared && gid != now.gid && now.favours_its_group() && self.has_acls;
-        let taken = Rights { uid, gid, ..if keeps_group { now.clone().with_group_kept() } else { now.clone() } };
+        // Only on a shared volume may the old group be another workload's. An ACL entry then keeps its rights.
+        let old_group_would_lose = gid != now.gid && now.favours_its_group();
+        let old_group_gets_acl = old_group_would_lose && self.trust == Trust::Shared && self.has_acls;
+        let taken = Rights { uid, gid, ..if old_group_gets_acl { now.clone().with_group_kept() } else { now.clone() } };
         // The named owner is one user. The others still get in through `fs_group`, unless another group is named.
         let needs_fs_group = owner.gid.is_none_or(|gid| Some(gid) == self.users.fs_group)
             && !self.is_private(now, role)
@@ -54,18 +59,22 @@ impl Policy<'_> {
         }
     }
 
-    /// Gives `wanted` the exact mode, if any, unless that would harm whoever has set the entry up as it is `now`.
+    /// Gives `wanted` the exact mode, if any. Where an owner is named, or the directory is fresh, it always holds. On
+    /// other data it holds only if it does no harm.
     pub fn with_exact_mode(&self, now: &Rights, wanted: Rights, role: Role) -> Rights {
         let Some(mode) = self.exact_mode(role) else { return wanted };
         let exact = wanted.clone().with_mode(mode);
-        let is_harmless = || {
-            let is_users_secret = (now.uid != 0 && now.is_private()) || role.inside_private.is_some_and(|uid| uid != 0);
-            let narrows_for_a_stranger = now.uid != 0 && !self.users.include(now.uid) && now.mode & !mode & 0o777 != 0;
-            let locks_out_a_user = self.users.all.iter().any(|user| self.loses(*user, now, &exact));
-            !is_users_secret && !narrows_for_a_stranger && !locks_out_a_user
-        };
-        let is_due = self.owner.is_some() || self.is_fresh(now, role) || (is_harmless() && !role.is_privileged);
-        if is_due { exact } else { wanted }
+        let always_holds = self.owner.is_some() || self.is_fresh(now, role);
+        if always_holds || !self.would_harm(now, mode, &exact, role) { exact } else { wanted }
+    }
+
+    /// Whether `mode`, with which the entry becomes `exact`, would undo what somebody has set up.
+    fn would_harm(&self, now: &Rights, mode: u32, exact: &Rights, role: Role) -> bool {
+        let is_users_secret = (now.uid != 0 && now.is_private()) || role.inside_private.is_some_and(|uid| uid != 0);
+        let is_a_strangers = now.uid != 0 && !self.users.include(now.uid);
+        let takes_bits_away = now.mode & !mode & 0o777 != 0;
+        let locks_out_a_user = self.users.all.iter().any(|user| self.loses(*user, now, exact));
+        role.is_privileged || is_users_secret || (is_a_strangers && takes_bits_away) || locks_out_a_user
     }
 
     fn loses(&self, user: User, before: &Rights, after: &Rights) -> bool {

@@ -56,7 +56,8 @@ impl Rights {
         self.mode & ALL
     }
 
-    /// 0750 or less, like a key or PostgreSQL's data. Their programs refuse to start on anything more open.
+    /// The group may not write and others may do nothing, as with a key or PostgreSQL's data. Their programs refuse to
+    /// start on anything more open.
     pub fn is_private(&self) -> bool {
         self.mode & 0o027 == 0
     }
