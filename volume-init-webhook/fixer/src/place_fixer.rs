@@ -31,8 +31,10 @@ pub fn fix(context: &Context, policy: Policy, (directory, name): (&OwnedFd, &CSt
             sample::take(&Visitor { may_change: false, ..visitor }, directory, inside);
         }
     }
-    // A place that is right keeps the next run from walking, so it must stay as it is until all below it is done.
-    if progress.is_stopped() || (context.job.recursive == Some(Recursive::OnRootMismatch) && progress.has_failures()) {
+    // A place that is right keeps the next run from walking, so it must stay as it is until all below it is done. Under
+    // the pod's own `OnRootMismatch`, a few entries that fail do not hold it up, as they do not for kubelet.
+    let is_unfinished = progress.is_hopeless() || (context.job.recursive.is_some() && progress.has_failures());
+    if progress.is_stopped() || (depth == Recursive::OnRootMismatch && is_unfinished) {
         change.wanted = change.now.clone();
     }
     let after = visitor.finish(&mut change);

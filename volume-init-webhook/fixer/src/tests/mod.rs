@@ -93,6 +93,20 @@ fn it_goes_as_deep_as_it_is_told() {
 }
 
 #[test]
+fn a_walk_that_gave_up_leaves_the_next_start_a_reason_to_walk() {
+    for (policy, expected) in [("", "770"), ("--skip-if-right", "700")] {
+        let (top, progress) = (tree("f"), Progress::default());
+        let uid = top.path().metadata().unwrap().uid();
+        let job = job(&format!("--place={uid}=. --exclusive --directory-mode=770 {policy}"));
+        while !progress.is_hopeless() {
+            progress.count_refusal();
+        }
+        crate::run(&job, &fs::File::open(top.path()).unwrap().into(), &progress, &|_, _, _| {});
+        assert_eq!(modes(&top, "./"), expected, "{policy}");
+    }
+}
+
+#[test]
 fn a_tree_that_is_right_gets_no_write() {
     let top = tree("a/ a/f");
     let owner = top.path().metadata().unwrap();
