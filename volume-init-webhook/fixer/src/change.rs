@@ -129,11 +129,12 @@ impl Change<'_> {
         context.leave(self.directory, self.name, why);
     }
 
-    /// With `all_squash` or an EFS access point, the server takes every user for one, who can write and not `chown`.
-    /// Root has just that, also under root squash where the entry is `nobody`'s, so the two cannot be told apart.
+    /// Whether the pod may work although the change was refused. With `all_squash` or an EFS access point, the server
+    /// takes every user for one, who can write and not `chown`. If the fixer can write, so can the pod. This is only a
+    /// guess, as the fixer sees the same under root squash on an entry of `nobody`'s.
     fn may_map_all_users(&self, context: &Context, failure: &Failure) -> bool {
-        let is_set_up = (self.now.uid, self.now.gid) != (0, 0);
+        let may_be_the_mapped_users = (self.now.uid, self.now.gid) != (0, 0);
         let can_write = || fs::accessat(self.directory, self.name, Access::WRITE_OK, AtFlags::empty()).is_ok();
-        !context.is_local && failure.step != Step::ReadBack && is_set_up && can_write()
+        !context.is_local && failure.step != Step::ReadBack && may_be_the_mapped_users && can_write()
     }
 }

@@ -42,9 +42,11 @@ impl Policy<'_> {
         let old_group_would_lose = gid != now.gid && now.favours_its_group();
         let old_group_gets_acl = old_group_would_lose && self.trust == Trust::Shared && self.has_acls;
         let taken = Rights { uid, gid, ..if old_group_gets_acl { now.clone().with_group_kept() } else { now.clone() } };
+        let keeps_its_privilege = role.is_privileged && taken == *now;
         // The named owner is one user. The others still get in through `fs_group`, unless another group is named.
         let needs_fs_group = owner.gid.is_none_or(|gid| Some(gid) == self.users.fs_group)
             && !self.is_private(now, role)
+            && !keeps_its_privilege
             && !self.users.can_use(&taken, role.kind);
         if needs_fs_group { self.with_fs_group(&taken, role) } else { taken }
     }

@@ -100,6 +100,8 @@ impl Rights {
         self
     }
 
+    /// With exactly this mode. Under an ACL, the mode's group bits are the mask. The owning group then gets them too,
+    /// and a named entry keeps only what both the old and the new mask allow.
     pub fn with_mode(self, mode: u32) -> Self {
         let (gid, mask) = (self.gid, (mode >> 3) & ALL);
         let mut exact = Self { mode, ..self.with_group(gid, mask) };

@@ -179,6 +179,7 @@ fn a_named_owner_takes_all_but_the_files_of_other_containers_and_workloads() {
             ("2: the other user gets fsGroup", "1,2 uid=1 fs=5", "3:3 755", "1:5 2775"),
             ("2: not another container's", "1,2 uid=1 fs=5 below", "2:2 700", "stays"),
             ("2: not what is only read", "+1 uid=1 below", "0:0 755", "stays"),
+            ("3: the named owner's own setuid program", "1,2 uid=1 fs=5 file below", "1:1 4755", "stays"),
             ("2: a program loses setuid", "1 uid=1 file below", "0:0 4755", "1:0 755"),
         ],
     );
