@@ -201,9 +201,10 @@ impl Workload {
                 groups.as_array().into_iter().flatten().cloned().chain([json!(gid.parse::<u32>().unwrap())]).collect();
         }
         if let Some(uid) = after(&format!("`kubectl -n a label pvc c {UID}=")) {
-            let mut images_users =
-                self.containers.iter().chain(&self.init_containers).filter_map(|one| number(&one["imageUser"][0]));
-            let images_user = images_users.find(|uid| *uid != 0).unwrap_or_default().to_string();
+            // Where no image switches to a user of its own, the reader has only the pod's user to name.
+            let images_users = self.all().filter_map(|one| number(&one["imageUser"][0]));
+            let mut users = images_users.chain(self.all().map(|one| self.process(one).uid));
+            let images_user = users.find(|uid| *uid != 0).unwrap_or_default().to_string();
             changed.labels.insert(UID.into(), if uid == "UID" { images_user } else { uid.into() });
         }
         changed
