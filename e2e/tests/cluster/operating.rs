@@ -1,6 +1,6 @@
 //! What is the same for all three: settings, probes, logs, shutdown and leader election.
 
-use std::{fmt::Write, fs, process::Command};
+use std::{collections::BTreeSet, fs, process::Command};
 
 use e2e::{
     KEEPER, NFS, SERVICES, WEBHOOK,
@@ -36,10 +36,34 @@ fn a_wrong_setting_stops_each_service_with_its_name() {
     assert!(log.contains("PVKIT_POLICIES is no setting, and is ignored: the nearest is PVKIT_POLICY\n"), "{log}");
 }
 
+/// A help text as a section of the settings page. An option that an earlier section has described is only named.
+fn settings_section(command: &str, help: &str, described: &mut BTreeSet<String>) -> String {
+    // An option's description may be on a line of its own, which is indented furthest.
+    let mut entries: Vec<String> = Vec::new();
+    for line in help.split_inclusive('\n') {
+        match entries.last_mut() {
+            Some(entry) if line.starts_with("          ") => entry.push_str(line),
+            _ => entries.push(line.into()),
+        }
+    }
+    let (mut text, mut repeated) = (String::new(), Vec::new());
+    for entry in entries {
+        let words: Vec<_> = entry.split_whitespace().collect();
+        let flag = words.iter().take(2).find(|word| word.starts_with("--"));
+        match flag {
+            Some(flag) if !described.insert(words.join(" ")) => repeated.push(format!("`{flag}`")),
+            _ => text.push_str(&entry),
+        }
+    }
+    let also = if repeated.is_empty() { String::new() } else { format!("\nAs above: {}.\n", repeated.join(", ")) };
+    format!("\n## {command}\n\n```text\n{text}```\n{also}")
+}
+
 #[test]
 fn the_checked_in_settings_page_matches_the_help() {
     let mut page = "# Settings\n\nThis page is each program's `-h`, written by `just generate`. In the manifests, set the environment \
                     variables.\n".to_owned();
+    let mut described = BTreeSet::new();
     for command in [
         &[NFS][..],
         &[NFS, "suggest-policies"],
@@ -53,7 +77,7 @@ fn the_checked_in_settings_page_matches_the_help() {
         &[KEEPER, "check"],
     ] {
         let help = run(command[0], &[&command[1..], &["-h"]].concat(), &[]).unwrap();
-        write!(page, "\n## {}\n\n```text\n{help}```\n", command.join(" ")).unwrap();
+        page += &settings_section(&command.join(" "), &help, &mut described);
     }
     let file = tools::repository().join("docs/settings.md");
     if std::env::var_os("GENERATE").is_some() {
