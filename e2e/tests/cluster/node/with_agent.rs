@@ -160,7 +160,7 @@ fn nothing_that_a_tenant_writes_or_plants_leads_the_agent_further_than_the_rule(
     let victim = format!("{LOCAL_PATH}/victim");
     shell(&format!("mkdir -m 755 {victim}; cd {victim}; touch secret linked; chmod 600 *"));
 
-    strict_rule("planted", json!({"recursive": "OnRootMismatch"}));
+    strict_rule("planted", json!({"recursive": "OnRootMismatch", "takePrivateData": true}));
     let path = local_claim("planted");
     shell(&format!(
         "cd {path}; touch own; ln -s ../victim link; ln ../victim/linked; mkdir m; mount --bind ../victim m"
