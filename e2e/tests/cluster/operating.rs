@@ -55,6 +55,7 @@ fn settings_section(command: &str, help: &str, described: &mut BTreeSet<String>)
             _ => text.push_str(&entry),
         }
     }
+    let text = text.trim_end_matches("\nOptions:\n");
     let also = if repeated.is_empty() { String::new() } else { format!("\nAs above: {}.\n", repeated.join(", ")) };
     format!("\n## {command}\n\n```text\n{text}```\n{also}")
 }
