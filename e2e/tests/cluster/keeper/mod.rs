@@ -5,7 +5,7 @@ mod manual;
 mod moving;
 mod notices;
 mod owners;
-mod reinstalling;
+mod reinstalls;
 mod remembering;
 mod reserving;
 mod restoring;

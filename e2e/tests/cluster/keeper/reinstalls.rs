@@ -102,7 +102,7 @@ fn a_reinstall_gets_its_disks_back_also_in_a_namespace_that_was_made_again() {
 }
 
 #[test]
-#[ignore = "takes minutes, and races the keeper against the scheduler"]
+#[ignore = "races the scheduler for minutes: `just test in_100_reinstalls -- --ignored`"]
 fn no_replica_gets_a_wrong_disk_in_100_reinstalls_that_wait_for_nothing() {
     let cluster = Cluster::with_resync("15s");
     cluster.install("manifests/overlays/pv-label-keeper");
