@@ -158,6 +158,6 @@ fn peak_memory(fixer: &Path) -> f64 {
     run_on(&sandbox.folder.join("pipe"), &mut Command::new("mkfifo"));
     let words = KNOWN_USER.into_iter().chain(["--termination-log=pipe", top.path().to_str().unwrap()]);
     let process = sandbox.spawn(fixer, &words.map(String::from).collect::<Vec<_>>(), &[]);
-    until("the walk to end", || process.log(), |log| log.contains("changed below"));
+    until("the walk to end", || process.log(), |log| log.contains("; checked "));
     process.peak_memory()
 }
