@@ -48,8 +48,9 @@ impl Policy<'_> {
 
     /// Whether it is no fault that `user` cannot use the entry.
     fn is_denial_intended(&self, user: User, rights: &Rights, role: Role) -> bool {
-        // Another container of the pod has closed the entry, or a directory above it.
-        let mut closed_by = rights.is_private().then_some(rights.uid).into_iter().chain(role.inside_private);
+        // Another container of the pod has closed the entry, or a directory above it. A mount reaches past those above.
+        let closed_above = role.inside_private.filter(|_| !role.is_place);
+        let mut closed_by = rights.is_private().then_some(rights.uid).into_iter().chain(closed_above);
         let is_closed = !role.is_empty && closed_by.any(|uid| self.users.include(uid) && user.uid != Some(uid));
         // The pod does not say which user this image runs as. If the job names a uid that no other container has, take
         // it for that user. If it names only a group, take the user for a member.

@@ -109,9 +109,9 @@ impl Why {
         }
     }
 
-    /// A message names one thing, and the highest number wins. Another user's data outranks root's: whoever is told to
-    /// name an owner must hear that this locks somebody out. Of equals, what a known user lacks is certain and comes
-    /// first, then what needs the most to mend, then a place before what lies below it.
+    /// A message names one thing, and the highest number wins. What a known user lacks is certain, and outranks any guess
+    /// about an image's user. Then another user's data outranks root's: whoever is told to name an owner must hear that
+    /// this locks somebody out. Of equals, what needs the most to mend comes first, then a place before what is below it.
     pub(crate) fn gravity(&self) -> u8 {
         match self {
             Self::RootStaysOwner(_) => 1,
@@ -123,11 +123,14 @@ impl Why {
                     Remedy::GoDeeper | Remedy::NameOwner(_) => 30,
                     Remedy::RunAsOrNameOwner(_) => 40,
                 };
-                by_remedy + 4 * u8::from(user.uid.is_some()) + 2 * u8::from(*is_another_workloads) + u8::from(*is_place)
+                by_remedy
+                    + 40 * u8::from(user.uid.is_some())
+                    + 2 * u8::from(*is_another_workloads)
+                    + u8::from(*is_place)
             }
-            Self::Refused(_) => 50,
-            Self::HardLink | Self::PrivateData | Self::OtherVolume | Self::TooDeep => 60,
-            Self::Failed(_) => 70,
+            Self::Refused(_) => 100,
+            Self::HardLink | Self::PrivateData | Self::OtherVolume | Self::TooDeep => 110,
+            Self::Failed(_) => 120,
         }
     }
 }

@@ -227,6 +227,7 @@ fn what_stays_unusable_has_the_remedy_for_whose_it_is() {
         ("5: the named owner's", "1 uid=7", "7:7 700", Some(Remedy::RunAsOwner)),
         ("5: out of the named owner's reach", "1 uid=1 below", "3:3 755", Some(Remedy::GoDeeper)),
         ("5: usable", "1", "1:1 700", None),
+        ("5: mounted past what another container has closed", "1,2 inside=1", "1:0 755", Some(Remedy::RunAsOwner)),
         ("5: closed by another container", "1,2 fs=5", "2:2 700", None),
         ("5: the image's user is the named one", "any uid=7", "7:7 700", None),
         ("5: a program is only run", "1 file below", "0:0 4755", None),

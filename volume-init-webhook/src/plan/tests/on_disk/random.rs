@@ -82,8 +82,9 @@ proptest! {
     #[test]
     #[ignore = "needs root"]
     fn as_root_any_pod_on_any_tree_loses_nothing_and_works_or_is_told_how(workload in workload(), tree in tree()) {
-        // One message names the gravest fault. The remedy for one user or directory can bring the next to light.
-        check(&workload, &|top| fill(&tree, top), 4);
+        // One message names the gravest fault. The remedy for one user or directory can bring the next to light, and
+        // there are five kinds of remedy.
+        check(&workload, &|top| fill(&tree, top), 5);
     }
 
     #[test]
