@@ -11,6 +11,7 @@ use crate::{
     choice::{Policy, Role},
     context::{self, Context},
     entry::Entry,
+    filesystem,
     outcome::{Failure, Step, Why},
     pinned::Pinned,
     rights::{Rights, SET_GID},
@@ -135,6 +136,8 @@ impl Change<'_> {
     fn may_map_all_users(&self, context: &Context, failure: &Failure) -> bool {
         let may_be_the_mapped_users = (self.now.uid, self.now.gid) != (0, 0);
         let can_write = || fs::accessat(self.directory, self.name, Access::WRITE_OK, AtFlags::empty()).is_ok();
-        !context.is_local && failure.step != Step::ReadBack && may_be_the_mapped_users && can_write()
+        // nfs-ganesha maps the new owner too, and so accepts the call. On FUSE or SMB, that is no sign of mapping.
+        let fits_the_server = failure.step != Step::ReadBack || filesystem::has_type(self.directory, filesystem::NFS);
+        !context.is_local && fits_the_server && may_be_the_mapped_users && can_write()
     }
 }
