@@ -60,7 +60,7 @@ pub struct Log {
     /// The process that a fault may kill.
     pub victim: Option<Pid>,
     /// How many calls the latest pause has stopped.
-    stopped: usize,
+    pub stopped: usize,
 }
 
 #[derive(Clone, Default)]

@@ -170,20 +170,24 @@ fn a_claim_that_comes_just_after_its_pod_is_waited_for_and_one_that_the_watch_la
     assert!(until("a review whose read returns in time", ask, |(_, has_read)| *has_read).0);
 }
 
+/// A review that runs out of time before two of its four reads have begun shows nothing, and is replaced.
 #[test]
 fn no_more_calls_are_in_flight_than_the_setting_allows() {
     let cluster = Cluster::with(WEBHOOK, &[]);
     cluster.use_local_path();
-    let proxy = Proxy::start(&cluster, WEBHOOK);
-    let webhook = cluster.launch(WEBHOOK, &proxy.kubeconfig, &["--api-concurrency=2"]).ready();
-    cluster.wait_for_injection(&pod("default/app", "data"));
-
     let volumes = ["data", "b", "c", "d"]
         .map(|name| json!({"name": name, "persistentVolumeClaim": {"claimName": format!("unknown-{name}")}}));
     let mounts = ["data", "b", "c", "d"].map(|name| json!({"name": name, "mountPath": format!("/{name}")}));
     let mut asking = pod("default/app", "").with(json!({"spec": {"volumes": volumes}}));
     asking["spec"]["containers"][0]["volumeMounts"] = json!(mounts);
-    let pause = proxy.pause_before("GET persistentvolumeclaims");
-    cluster.review(&webhook, &cluster.bundle(WEBHOOK), &asking);
-    assert_eq!(pause.reached(), 2);
+
+    let reads_in_flight = || {
+        let proxy = Proxy::start(&cluster, WEBHOOK);
+        let webhook = cluster.launch(WEBHOOK, &proxy.kubeconfig, &["--api-concurrency=2"]).ready();
+        cluster.wait_for_injection(&pod("default/app", "data"));
+        let _pause = proxy.pause_before("GET persistentvolumeclaims");
+        cluster.review(&webhook, &cluster.bundle(WEBHOOK), &asking);
+        proxy.log().stopped
+    };
+    assert_eq!(until("a review that begins its reads in time", reads_in_flight, |reads| *reads >= 2), 2);
 }
