@@ -140,6 +140,10 @@ impl Client {
 
     /// Runs a file of `scripts`, with arguments that have spaces between them.
     pub fn script(&self, command_line: &str) -> Result<String, String> {
+        tools::output(&mut self.script_command(command_line), "")
+    }
+
+    pub fn script_command(&self, command_line: &str) -> Command {
         let (script, arguments) = command_line.split_once(' ').unwrap_or((command_line, ""));
         let kubectl = tools::kubernetes("kubectl");
         let mut path = format!("{}:{}", kubectl.parent().unwrap().display(), std::env::var("PATH").unwrap());
@@ -148,7 +152,8 @@ impl Client {
         }
         let mut command = Command::new(tools::repository().join("scripts").join(script));
         command.env_clear().env("PATH", path).env("KUBECONFIG", &self.kubeconfig);
-        tools::output(command.env("HOME", self.kubeconfig.parent().unwrap()).args(arguments.split_whitespace()), "")
+        command.env("HOME", self.kubeconfig.parent().unwrap()).args(arguments.split_whitespace());
+        command
     }
 
     pub fn kubectl(&self, arguments: &[&str], input: &str) -> Result<String, String> {

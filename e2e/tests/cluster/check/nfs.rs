@@ -1,5 +1,6 @@
 use e2e::{
     NFS,
+    client::Client,
     cluster::Cluster,
     objects::{DEPLOYMENT, MOVE, POLICY, With, class, example, export_move, nfs_claim, nfs_volume},
     until,
@@ -21,12 +22,18 @@ fn a_missing_or_open_policy_and_pvcs_without_a_grant_are_found() {
     cluster.create(&nfs_claim("default/data", &[]));
     cluster
         .check_finds(NFS, &[("granted", "no NfsExportPolicy exists"), ("refused", "default/data: ExportNotGranted")]);
-    assert!(cluster.script("check").is_err());
+    let exit_code = |client: &Client| client.script_command("check").output().unwrap().status.code();
+    assert_eq!(exit_code(&cluster), Some(1));
     let policy = cluster.create(&example("nfs-policy"));
     cluster.bound("default/data");
     cluster.check_finds(NFS, &[]);
     let printed = cluster.script("check").unwrap();
     assert!(printed.ends_with("nfs-provisioner: 11 ok, 0 failed, 0 not checked\n"), "{printed}");
+    let viewer = cluster.tenant("viewer");
+    let binding = "create clusterrolebinding viewer --clusterrole=view --group=system:serviceaccounts:viewer";
+    cluster.kubectl(&binding.split(' ').collect::<Vec<_>>(), "").unwrap();
+    until("the right to view", || viewer.kubectl(&["get", "deployments", "-A"], "").err(), Option::is_none);
+    assert_eq!(exit_code(&viewer), Some(3));
 
     cluster.grant_any_export();
     cluster.delete(POLICY, e2e::client::name(&policy));
