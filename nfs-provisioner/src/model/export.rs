@@ -56,8 +56,8 @@ impl Source {
     /// have names of their own, such as Synology's `dsm`. Kubernetes' own attributes hold only the names of objects.
     pub fn of_csi(attributes: &Map) -> Option<Self> {
         let get = |wanted| attributes.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted)).map(|(_, v)| &**v);
-        let values = attributes.iter().filter(|(name, _)| !name.contains(".io/")).map(|(_, value)| value);
-        let hosts = values.flat_map(|value| value.split([',', ';', ' '])).filter_map(Server::find_in);
+        let rest = attributes.iter().filter(|(name, _)| !name.contains("k8s.io/") && !name.contains("kubernetes.io/"));
+        let hosts = rest.flat_map(|(_, value)| value.split([',', ';', ' '])).filter_map(Server::find_in);
         let first = get("server").unwrap_or_default().to_owned();
         let servers = hosts.take(MOST_HOSTS).fold(first, |list, host| format!("{list},{host}"));
         let path = get("share").unwrap_or("/").into();

@@ -107,6 +107,7 @@ fn a_move_is_not_complete_while_anything_names_the_old_export() {
         ([taking_all(), csi(json!({"dsm": "NAS", "protocol": "nfs"}))], "pv: it is a CSI volume"),
         ([taking_all(), csi(json!({"server": "other", "source": "//nas/e"}))], "pv: it is a CSI volume"),
         ([taking_all(), csi(json!({"export": "nas:/e"}))], "pv: it is a CSI volume"),
+        ([taking_all(), csi(json!({"vendor.io/server": "nas"}))], "pv: it is a CSI volume"),
         ([taking_all(), csi(json!({"url": "nfs://nas:2049/e"}))], "pv: it is a CSI volume"),
         ([taking_all(), csi(json!({"portals": "other, nas"}))], "pv: it is a CSI volume"),
         ([from_ipv6, csi(json!({"at": "[2001:DB8::1]:2049"}))], "pv: it is a CSI volume"),
