@@ -1,6 +1,6 @@
 //! What the status of a move shows.
 
-use std::{collections::HashMap, iter::successors};
+use std::{collections::BTreeSet, iter::successors};
 
 use common::{cluster::kind::Key, values::text};
 use k8s_openapi::jiff::Timestamp;
@@ -17,8 +17,12 @@ use crate::{
 
 pub(super) const LONGEST_LIST: usize = 100;
 
-/// For each claim that the move concerns, when its PV moved. `None` if it has yet to.
-type MovedAt<'a> = HashMap<&'a str, Option<i64>>;
+/// The claims that the move concerns, and when each PV that names one moved. A claim that was created again can be named
+/// by its Released PV too, so there may be several times.
+type MovedAt<'a> = BTreeSet<(&'a str, i64)>;
+
+/// The time of what has yet to happen.
+const NOT_YET: i64 = i64::MAX;
 
 impl<'a> Planner<'a> {
     /// The status without its condition.
@@ -76,9 +80,7 @@ impl<'a> Planner<'a> {
         let (copies, mut moved_at) = (&self.state.moves.copies, self.list_copies(status, name, route));
         for (_, volume) in self.state.volumes.iter().filter(|(name, _)| copies.get(name).is_none()) {
             let claim = volume.owner.as_ref().map_or("", |owner| &owner.claim);
-            if let Some(at) = self.left_old_export(volume, route) {
-                moved_at.entry(claim).or_insert(Some(at));
-            }
+            moved_at.extend(self.left_old_export(volume, route).map(|at| (claim, at)));
             if let Some((_, next)) = self.next_move(volume).filter(|_| self.prospect(volume, route).is_none())
                 && let Some(to) = self.later_destination(next, route)
             {
@@ -88,7 +90,7 @@ impl<'a> Planner<'a> {
             match (self.prospect(volume, route).or_else(|| self.astray(volume, name, route)), &volume.arrival) {
                 (Some(Ok(to)), _) => {
                     add(&mut status.remaining, &mut status.volumes, planned(&volume.name, claim, to.location()));
-                    moved_at.insert(claim, None);
+                    moved_at.insert((claim, NOT_YET));
                 }
                 (Some(Err(why)), _) => {
                     add(&mut status.skipped, &mut status.skipped_volumes, format!("{}: {why}", volume.name));
@@ -114,10 +116,10 @@ impl<'a> Planner<'a> {
             if copy.spec.r#move == name || left_at == Some(0) {
                 let to = format!("{}:{}", copy.spec.server, copy.spec.path);
                 add(&mut status.remaining, &mut status.volumes, planned(key, claim, to));
-                moved_at.insert(claim, None);
+                moved_at.insert((claim, NOT_YET));
                 continue;
             }
-            moved_at.extend(left_at.map(|at| (claim, Some(at))));
+            moved_at.extend(left_at.map(|at| (claim, at)));
             if let Some(to) = new.and_then(|new| self.later_destination(new.source()?.export().ok()?, route)) {
                 add(&mut status.remaining, &mut status.volumes, planned(key, claim, to.location()));
             }
@@ -171,9 +173,9 @@ impl<'a> Planner<'a> {
         }
         for (key, pod) in self.state.moves.pods.iter() {
             // A pod that had its node when its PV moved may have mounted the old export.
-            let came_first =
-                |moved: &Option<i64>| moved.is_none_or(|moved| pod.scheduled.is_some_and(|at| at <= moved));
-            if pod.claims.iter().any(|claim| moved_at.get(&**claim).is_some_and(came_first)) {
+            let scheduled = pod.scheduled.unwrap_or(NOT_YET);
+            let has_moved_since = |claim: &str| moved_at.range((claim, scheduled)..=(claim, NOT_YET)).next().is_some();
+            if pod.claims.iter().any(|claim| has_moved_since(claim)) {
                 add(&mut status.pod_count, &mut status.pods, key.to_string());
             }
             if pod.scheduled.is_some() && pod.claims.iter().any(|claim| self.state.lacks_volume(claim)) {

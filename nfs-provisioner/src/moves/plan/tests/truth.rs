@@ -38,6 +38,17 @@ fn a_pod_that_is_older_than_its_pv_at_the_new_export_needs_a_restart_whoever_rep
 }
 
 #[test]
+fn a_released_pv_of_the_same_claim_name_hides_no_pod() {
+    let moved = |age| created(at(subdir(), "new", "/n/x"), age);
+    for name in ["before-pv", "pv-later"] {
+        let released = json!({"metadata": {"name": name}, "spec": {"claimRef": {"uid": "earlier"}}});
+        let with_pod = |age| status(&[usual(), holder(), moved(10), moved(30).with(released.clone()), pod(age)]);
+        assert_eq!(with_pod(20)["pods"], json!(["a/p"]), "{name}");
+        assert_eq!(with_pod(5)["phase"], "Complete", "{name}");
+    }
+}
+
+#[test]
 fn a_move_that_is_created_again_with_another_to_lists_the_pvs_at_the_earlier_one() {
     let (_, at_typo) = copy_of(&made_for("", &[]));
     let corrected = || moving("m", "nas:/e new:/right");
