@@ -2,7 +2,9 @@
 
 use e2e::{
     client::{name, text},
-    objects::{CLAIM, Kind, MOVE, POD, VOLUME, With, claim, export_move, nfs_claim, nfs_volume, object, pod},
+    objects::{
+        CLAIM, Kind, MOVE, POD, VOLUME, With, annotation, claim, export_move, nfs_claim, nfs_volume, object, pod,
+    },
     until,
 };
 use serde_json::{Value, json};
@@ -46,16 +48,26 @@ fn a_typo_in_to_is_corrected_by_the_recipes_that_the_refusal_gives() {
     is_at("typo/since", "/volume1/since");
 
     // This time the right directory lies inside the wrong one.
-    assert!(set_to("typo-2", "/volume1/b").unwrap_err().1.contains("swap from and to"));
-    let swapped = json!({"from": {"pathPrefix": "/volume1"}, "to": {"pathPrefix": "/volume/b"}});
+    let refusal = set_to("typo-2", "/volume1/b").unwrap_err().1;
+    assert!(refusal.contains("swap from and to") && refusal.contains("enabled: false"), "{refusal}");
+    let swapped = json!({"from": {"pathPrefix": "/volume1"}, "to": {"pathPrefix": "/volume/b"}, "enabled": false});
     cluster.patch(MOVE, "typo-2", &json!({"spec": swapped}));
+    assert_eq!(cluster.move_in_phase("typo-2", "Preview")["remaining"], 2);
+    cluster.patch(MOVE, "typo-2", &json!({"spec": {"enabled": true}}));
     cluster.move_in_phase("typo-2", "Complete");
     cluster.delete(MOVE, "typo-2");
     cluster.create(&export_move("typo-2", (new, "/volume/b"), (new, "/volume1/b")));
-    cluster.move_in_phase("typo-2", "Complete");
+    let dependents = cluster.move_in_phase("typo-2", "Complete")["dependents"].take();
+    assert_eq!(dependents, json!(["NfsExportMove typo: retire it first"]));
     bind("typo/after");
     for claim in ["before", "since", "after"] {
         is_at(&format!("typo/{claim}"), &format!("/volume1/b/{claim}"));
+        let export = json!({annotation("nfs-server"): new, annotation("nfs-path"): "/volume1/b/{claim}"});
+        tenant.patch(CLAIM, &format!("typo/{claim}"), &json!({"metadata": {"annotations": export}}));
+    }
+    for one in ["typo", "typo-2"] {
+        cluster.wait(MOVE, one, "have no dependents", |found| found["status"]["dependentCount"] == 0);
+        cluster.delete(MOVE, one);
     }
 }
 

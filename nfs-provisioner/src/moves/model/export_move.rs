@@ -28,7 +28,7 @@ const TO_STAYS: &str = "self.spec.to == oldSelf.spec.to || !has(oldSelf.status) 
 #[cfg_attr(not(test), expect(dead_code, reason = "only the CRD has it, which a test writes"))]
 const WHY_TO_STAYS: &str = "spec.to cannot change, as PVs have moved there. To correct it, keep this move and add one \
     like it, from this spec.to to the right directory. If one of the two lies inside the other, swap from and to, and \
-    create the move again once the PVs are back.";
+    create the move again once the PVs are back. Either takes every PV there, so preview it with enabled: false.";
 
 /// Points PVs at a new server or path.
 #[derive(Clone, CustomResource, Debug, Default, Deserialize, KubeSchema, Serialize)]
@@ -95,7 +95,7 @@ pub struct Status {
     pub tracked: usize,
     /// Those PVs, each with its tool and application.
     pub tracked_volumes: Vec<String>,
-    /// How many policies, classes and PVCs name the old export, and so rely on this move.
+    /// How many earlier moves, policies, classes and PVCs name the old export, and so rely on this move.
     pub dependent_count: usize,
     /// Those. Change them before you delete the move.
     pub dependents: Vec<String>,

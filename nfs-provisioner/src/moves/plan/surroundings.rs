@@ -30,8 +30,10 @@ impl Planner<'_> {
             counts.iter().take(LONGEST_LIST).map(|(server, count)| format!("{server}: {count}")).collect();
     }
 
-    /// The policies, classes and claims that would lead to the old export without the move.
+    /// The other moves, policies, classes and claims that would lead to the old export without the move.
     fn dependents(self, route: &Route) -> impl Iterator<Item = String> {
+        let earlier = self.state.moves.routes.in_force.iter().filter(|(_, other)| other.to.overlaps(&route.from));
+        let moves = earlier.map(|(name, _)| format!("NfsExportMove {name}: retire it first"));
         let policies = self.state.policies.iter().filter_map(|(name, policy)| {
             let mut permits = policy.grant.as_ref().ok()?.exports.iter();
             permits.any(|permit| grants_only_old(permit, route)).then(|| format!("NfsExportPolicy {name}"))
@@ -46,7 +48,7 @@ impl Planner<'_> {
             let export = route.from.translate(&request::asked_export(claim)?, &route.to)?;
             Some(format!("PVC {key}: change it to {}", self.state.moves.routes.destination(&export).location()))
         });
-        policies.chain(classes).chain(claims)
+        moves.chain(policies).chain(classes).chain(claims)
     }
 }
 

@@ -138,7 +138,7 @@ spec:
                   type: object
                 type: array
               dependentCount:
-                description: How many policies, classes and PVCs name the old export, and so rely on this move.
+                description: How many earlier moves, policies, classes and PVCs name the old export, and so rely on this move.
                 format: int64
                 minimum: 0.0
                 type: integer
@@ -241,7 +241,7 @@ spec:
         title: NfsExportMove
         type: object
         x-kubernetes-validations:
-        - message: spec.to cannot change, as PVs have moved there. To correct it, keep this move and add one like it, from this spec.to to the right directory. If one of the two lies inside the other, swap from and to, and create the move again once the PVs are back.
+        - message: 'spec.to cannot change, as PVs have moved there. To correct it, keep this move and add one like it, from this spec.to to the right directory. If one of the two lies inside the other, swap from and to, and create the move again once the PVs are back. Either takes every PV there, so preview it with enabled: false.'
           rule: self.spec.to == oldSelf.spec.to || !has(oldSelf.status) || !has(oldSelf.status.moved) || (oldSelf.status.moved == 0 && oldSelf.status.phase != 'Moving') || (self.spec.from.server == oldSelf.spec.to.server && self.spec.from.pathPrefix == oldSelf.spec.to.pathPrefix)
     served: true
     storage: true

@@ -107,6 +107,9 @@ fn the_status_lists_what_would_lead_to_the_old_export_without_the_move() {
     };
     for (route, object, expected) in [
         ("nas:/e new:/n", claim("nfs-path=/e/{claim}"), "PVC a/data: change it to new:/n/data"),
+        ("nas:/e new:/n", moving("first", "older:/ nas:/e/x"), "NfsExportMove first: retire it first"),
+        ("nas:/e new:/n", moving("first", "older:/ nas:/f"), ""),
+        ("nas:/e new:/n", moving("next", "new:/n newer:/"), ""),
         ("nas:/e new:/n", claim("nfs-path=/other"), ""),
         ("nas:/e new:/n", claim("nfs-static-provision=false"), ""),
         ("nas:/e new:/n", parameter("path", "/e/{namespace}"), "StorageClass share"),
