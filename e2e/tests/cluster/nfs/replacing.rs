@@ -99,6 +99,7 @@ fn the_guide_moves_every_pv_to_the_new_nas_and_back() {
     cluster.move_in_phase("to-new-nas", "OldExportInUse");
     let left_behind = guide.follow(cluster);
     assert!(left.iter().all(|words| left_behind.contains(words)), "{left_behind}");
+    assert!(left_behind.contains("old.example.com: 1"), "the PV beside the old directory: {left_behind}");
     cluster.delete(VOLUME, "nas-csi");
     cluster.delete(common::cluster::kind::STORAGE_CLASS, "nas-csi");
     cluster.delete(POD, "nas/inline");
