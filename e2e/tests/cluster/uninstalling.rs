@@ -82,6 +82,29 @@ fn helm_leaves_the_provisioner_its_rights_to_finish_the_pv() {
 }
 
 #[test]
+fn undeploy_notices_a_pv_that_helm_left_half_moved_and_may_come_before_helm() {
+    let cluster = Cluster::start();
+    let helm = |arguments: &[&str]| cluster.helm(&[arguments, &[NAMESPACE]].concat()).unwrap();
+    let install = ["install", "pvkit", "manifests/chart", "--create-namespace", "--set=nfs-provisioner.enabled=true"];
+    helm(&install);
+    let (pod, service, proxy) = start_pod(&cluster);
+    let _never_answered = move_half_way(&cluster, &proxy);
+    helm(&["uninstall", "pvkit"]);
+    wait_for_deletion(&cluster, &pod);
+    end_pod(&cluster, &pod, service);
+    let refusal = cluster.script("undeploy all").unwrap_err();
+    assert!(refusal.contains("in the middle of moving a PV. Install it again"), "{refusal}");
+
+    helm(&install);
+    let service = cluster.run(NFS, &[]);
+    wait_for_the_move(&cluster);
+    drop(service);
+    cluster.script("undeploy all").unwrap();
+    helm(&["uninstall", "pvkit"]);
+    assert!(!has_rights(&cluster));
+}
+
+#[test]
 fn undeploy_waits_for_the_pod_and_starts_it_again_if_it_has_not_finished_the_pv() {
     let cluster = Cluster::with(NFS, &[]);
     let undeploy_while = |pod: &str, meanwhile: Box<dyn FnOnce() + '_>| {
