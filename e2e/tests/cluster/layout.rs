@@ -94,9 +94,7 @@ fn each_room_imports_only_the_rooms_before_it() {
         let between_rooms: Vec<_> = imports.iter().filter(|(from, _)| from.len() == 1).collect();
         assert!(between_rooms.len() >= 3, "{folder}: {imports:?}");
         for (from, imported) in between_rooms {
-            // `check` judges the agent's install by the agent's own rules.
-            let is_allowed = |to: &Module| rank(to) < rank(from) || (from[0] == "check" && to[0] == "agent");
-            assert_eq!(imported.iter().find(|to| !is_allowed(to)), None, "{folder}: imported by {from:?}");
+            assert_eq!(imported.iter().find(|to| rank(to) >= rank(from)), None, "{folder}: imported by {from:?}");
         }
     }
 }

@@ -9,7 +9,6 @@ mod limits;
 mod lookup;
 mod node;
 mod pending;
-pub mod policy;
 mod reach;
 mod status;
 mod task;
@@ -42,9 +41,11 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 pub use self::node::Arguments;
-pub use self::reach::{HOST_ROOT, KUBELET_ROOT, MOUNT_IT, kubelet_remedy};
 use self::{limits::Limits, node::Node, pending::Pending, task::Task};
-use crate::model::{binding::BoundVolume, names::AGENT};
+use crate::{
+    load::agent_install,
+    model::{binding::BoundVolume, names::AGENT},
+};
 
 struct Agent {
     node: Arc<Node>,
@@ -70,8 +71,8 @@ pub fn run(arguments: &Arguments) -> ExitCode {
     rustix::process::umask(rustix::fs::Mode::empty());
     service::run::<Arguments>(AGENT, &arguments.common, async |service| {
         let cluster = Cluster::connect(service, &arguments.common, Identity { reporter: AGENT, lease: None }).await?;
-        if let Some(flaw) = policy::flaw(&cluster.api, &arguments.admission_policy).await? {
-            bail!("{flaw}. {}", policy::REMEDY);
+        if let Some(flaw) = agent_install::policy_flaw(&cluster.api, &arguments.admission_policy).await? {
+            bail!("{flaw}. {}", agent_install::POLICY_REMEDY);
         }
         let node = Arc::new(Node {
             cluster: cluster.clone(),

@@ -14,12 +14,11 @@ use common::{
 
 use super::{
     limits::{Limits, PerKey},
-    reach::{HOST_ROOT, KUBELET_ROOT},
     worker::Finished,
 };
 use crate::model::{
     binding::{BoundVolume, Source},
-    names::{AGENT, NAME},
+    names::{AGENT, HOST_ROOT, KUBELET_ROOT, NAME},
 };
 
 #[derive(Clone, Parser)]

@@ -15,11 +15,8 @@ use rustix::{
     io::Errno,
 };
 
-use crate::model::binding::BoundVolume;
+use crate::{load::agent_install, model::binding::BoundVolume};
 
-pub const HOST_ROOT: &str = "/host";
-pub const KUBELET_ROOT: &str = "/var/lib/kubelet";
-pub const MOUNT_IT: &str = "mount that directory in the DaemonSet volume-init-agent, as docs/node-agent.md shows";
 /// The types of file system that need no server.
 const ON_DISK: [&str; 10] = ["ext2", "ext3", "ext4", "xfs", "btrfs", "zfs", "f2fs", "bcachefs", "tmpfs", "overlay"];
 
@@ -98,22 +95,12 @@ pub fn locate(
         (Some(location), ..) => Ok(location),
         (None, Some(path), Some(mount)) => Ok(Location { path, is_mount_point: false, ..mount }),
         (None, Some(path), None) if !volume.is_mounted_by_kubelet() => {
-            Err(format!("its directory {} is not mounted in the node agent: {MOUNT_IT}", quote(&path)))
+            Err(format!("its directory {} is not mounted in the node agent: {}", quote(&path), agent_install::MOUNT_IT))
         }
         _ => Err(format!(
             "the node agent does not see where kubelet has mounted the PV {name}: {}",
-            kubelet_remedy(pod_directory, sees_kubelet)
+            agent_install::kubelet_remedy(pod_directory, sees_kubelet)
         )),
-    }
-}
-
-/// What lets the agent see kubelet's mounts. It looks for them below `directory`, which may be mounted in it already.
-pub fn kubelet_remedy(directory: &str, is_mounted: bool) -> &'static str {
-    if is_mounted || !text::is_within(directory, KUBELET_ROOT) {
-        "give the agent this node's --kubelet-root, such as /var/lib/k0s/kubelet, and mount the directory pods in that \
-         with mountPropagation: HostToContainer"
-    } else {
-        "add the component node-agent-kubelet, or the chart's preset kubelet"
     }
 }
 

@@ -16,8 +16,11 @@ use serde_json::Value;
 
 use super::survey::Survey;
 use crate::{
-    agent::{HOST_ROOT, KUBELET_ROOT, MOUNT_IT, kubelet_remedy, policy},
-    model::{binding::BoundVolume, names::AGENT},
+    load::agent_install::{MOUNT_IT, POLICY_REMEDY, kubelet_remedy, policy_flaw},
+    model::{
+        binding::BoundVolume,
+        names::{AGENT, HOST_ROOT, KUBELET_ROOT},
+    },
     plan::AgentUse,
 };
 
@@ -71,7 +74,7 @@ fn node_if_ready(pod: &Object) -> Option<String> {
 
 async fn confinement(install: &Install, daemon_set: &Value) -> Findings {
     let name = check::setting_of(daemon_set, "admission-policy")?.unwrap_or(AGENT.into());
-    Ok(policy::flaw(&install.api, &name).await?.into_iter().map(|flaw| Problem::new(flaw, policy::REMEDY)).collect())
+    Ok(policy_flaw(&install.api, &name).await?.into_iter().map(|flaw| Problem::new(flaw, POLICY_REMEDY)).collect())
 }
 
 async fn reach(install: &Install, Survey { found, .. }: &Survey, daemon_set: &Value) -> Findings {

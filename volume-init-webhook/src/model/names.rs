@@ -27,6 +27,10 @@ pub const GROUP_RANGE: &str = "openshift.io/sa.scc.supplemental-groups";
 pub const ENFORCE: &str = "pod-security.kubernetes.io/enforce";
 pub const WORKSPACE_LABEL: &str = "kubesphere.io/workspace";
 
+// The node agent's defaults: where it has the node's directories mounted, and kubelet's directory on the node.
+pub const HOST_ROOT: &str = "/host";
+pub const KUBELET_ROOT: &str = "/var/lib/kubelet";
+
 // Init containers.
 pub const BUILT_IN: &str = "ownership";
 /// Stands between the name of a rule's container and that of the volume.
