@@ -25,7 +25,7 @@ use crate::{
         pod::{Container, Pod},
         progress::Progress,
     },
-    plan::{self, Decision, Options, Outcome, Verdict, findings},
+    plan::{self, Decision, Options, Outcome, Verdict, findings, left_out},
     state::{Facts, Fetched, State, WORKSPACE},
 };
 
@@ -91,7 +91,9 @@ impl Survey {
 }
 
 fn decide<'a>(pod: &'a Pod, namespace: &str, state: &'a State, options: &Options) -> Decision<'a> {
-    plan::decide_if_called(pod, namespace, &state.rules(), &mut Facts::new(state, &Fetched::default()), options)
+    let fetched = Fetched::default();
+    let facts = &mut Facts::new(state, &fetched);
+    left_out(pod, namespace, facts).unwrap_or_else(|| plan::decide(pod, namespace, &state.rules(), facts, options))
 }
 
 impl Found {

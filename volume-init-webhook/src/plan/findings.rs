@@ -5,7 +5,7 @@ use common::{
     values::text,
 };
 
-use super::{Options, Outcome, Verdict, decide_if_called};
+use super::{Options, Outcome, Verdict, decide};
 use crate::{
     model::{
         names::{BUILT_IN, DOUBT, INFIX, SKIPPED, UNDONE},
@@ -92,11 +92,11 @@ fn failure(status: &ContainerStatus, pod_has_failed: bool) -> Option<Note> {
 fn missed(object: &Object, pod: &Pod, rules: &[&Rule], state: &State, options: &Options) -> Option<Note> {
     let (namespace_name, created, fetched) = (object.namespace(), object.created(), Fetched::default());
     let mut facts = Facts::new(state, &fetched);
-    let decision = decide_if_called(pod, namespace_name, rules, &mut facts, options);
     let namespace = facts.namespace(namespace_name).ok()?;
-    if state.coverage.iter().any(|(_, coverage)| !coverage.is_known()) {
+    if state.coverage.iter().any(|(_, one)| !one.is_known()) || !facts.is_called_for(namespace_name, &pod.labels) {
         return None;
     }
+    let decision = decide(pod, namespace_name, rules, &mut facts, options);
     // A rule that matches now may not have matched when the pod was created, and the webhook then missed nothing. So
     // the rule must be older than the pod, and the labels that it selects by no newer. Times have whole seconds, so a
     // rule from the same second does not count.

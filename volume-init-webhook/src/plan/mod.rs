@@ -173,18 +173,10 @@ pub fn decide<'a>(
     Decision { exempt: None, verdicts }
 }
 
-/// The same for a pod that has not come from the API server, which sends only those that the webhook selects.
-pub fn decide_if_called<'a>(
-    pod: &'a Pod,
-    namespace: &str,
-    rules: &[&'a Rule],
-    facts: &mut Facts,
-    options: &Options,
-) -> Decision<'a> {
-    if facts.is_called_for(namespace, &pod.labels) {
-        return decide(pod, namespace, rules, facts, options);
-    }
-    Decision { exempt: Some("the selectors of the MutatingWebhookConfiguration leave it out"), ..Decision::default() }
+/// The decision for a pod that the API server would not send to the webhook. `None` if it would.
+pub fn left_out<'a>(pod: &Pod, namespace: &str, facts: &mut Facts) -> Option<Decision<'a>> {
+    let exempt = Some("the selectors of the MutatingWebhookConfiguration leave it out");
+    (!facts.is_called_for(namespace, &pod.labels)).then(|| Decision { exempt, ..Decision::default() })
 }
 
 /// Why the whole pod is left alone, if it is.
