@@ -8,6 +8,7 @@ use common::cluster::{
     api::{self, Error},
     kind::{Key, Target, VOLUME},
 };
+use futures::future::join;
 use serde_json::Value;
 use tokio::time::timeout;
 
@@ -31,6 +32,13 @@ const LONGEST_WAIT: Duration = Duration::from_millis(500);
 
 impl Controller {
     pub async fn reconcile_move(&self, by: &Key) -> api::Result<()> {
+        let mut last = None;
+        let result = self.move_batch(by, &mut last).await;
+        result.and(self.tidy_up(last).await)
+    }
+
+    /// Tidies up after each PV while it moves the next. `last` is the PV for which that is left to do.
+    async fn move_batch(&self, by: &Key, last: &mut Option<Key>) -> api::Result<()> {
         self.cluster.api.lead()?;
         let due = self.plan(|planner| planner.volumes_to_move(by, BATCH + 1));
         if due.is_empty() {
@@ -46,7 +54,11 @@ impl Controller {
             if self.cluster.is_stopping() && !self.plan(|planner| planner.is_half_moved(name)) {
                 return Ok(());
             }
-            let Err(error) = self.move_volume(name).await else {
+            // Neither may be cut off when the other fails. A copy that is left behind comes first at the next try.
+            let (moved, tidied) = join(self.move_volume(name), self.tidy_up(last.take())).await;
+            tidied?;
+            let Err(error) = moved else {
+                *last = Some(name.clone());
                 self.with(|state| state.moves.failures.get_mut(by).map(|failures| failures.remove(name)));
                 has_advanced = true;
                 continue;
@@ -86,8 +98,8 @@ impl Controller {
         });
     }
 
-    /// Takes the steps back to back, to keep short the time in which the claim has no PV. Each write brings its own
-    /// object up to date in the cache.
+    /// Takes the steps back to back until the PV is created again, to keep short the time in which the claim has none.
+    /// Each write brings its own object up to date in the cache.
     async fn move_volume(&self, name: &Key) -> api::Result<()> {
         // A copy in the cache may be one that another replica has finished with. Creating its PV could then bring back
         // one that was deleted since, so both are read from the API server first. Without a copy, no read is needed:
@@ -103,6 +115,19 @@ impl Controller {
                     return Err(Error::Stale(format!("the next step for {name} has changed")));
                 }
             }
+            let is_back = matches!(step, Step::Write(Write::RecreateVolume(_), _));
+            self.take_step(step).await?;
+            if is_back {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes the steps that follow once the PV exists again, for which no claim waits.
+    async fn tidy_up(&self, name: Option<Key>) -> api::Result<()> {
+        let next_step = || self.plan(|planner| planner.plan_step(name.as_ref()?));
+        while let Some(step @ Step::Write(Write::RestoreManagers(..) | Write::Delete(_), _)) = next_step() {
             self.take_step(step).await?;
         }
         Ok(())
