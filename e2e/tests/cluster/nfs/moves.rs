@@ -171,6 +171,29 @@ fn pvs_that_admission_refuses_hold_up_no_other_pv_and_no_other_move() {
 }
 
 #[test]
+fn a_copy_that_cannot_be_deleted_is_reported_and_holds_up_no_other_pv() {
+    let cluster = shared();
+    unbound_volumes(cluster, "untidy", 4, "old.untidy.test");
+    let copies = json!({"apiGroups": ["pvkit.dev"], "apiVersions": ["*"], "resources": ["nfsvolumecopies"]});
+    let rules = json!([creating_volumes()[0].clone().with(json!({"operations": ["CREATE", "DELETE"]})).with(copies)]);
+    let refused = "request.name == (request.operation == 'CREATE' ? 'untidy-probe' : 'untidy-01')";
+    cluster.create(&webhook_that_is_down("untidy", &rules, refused));
+    let spec = json!({"move": "", "claim": "", "uid": "", "version": 1, "server": "", "path": "", "volume": ""});
+    until(
+        "the obstacle to count",
+        || cluster.dry_run(&object(COPY, "untidy-probe", spec.clone())).err(),
+        |error| format!("{error:?}").contains("no-such-service"),
+    );
+    cluster.create(&move_all("untidy", "old.untidy.test", "new.untidy.test"));
+
+    let shows = |found: &Value| found["status"]["stalled"] == 1 && found["status"]["moved"] == 3;
+    let stalled = cluster.wait(MOVE, "untidy", "move all that it can", shows)["status"]["stalledVolumes"].take();
+    assert!(text(&stalled[0]).starts_with("untidy-01: ") && text(&stalled[0]).contains("no-such-service"), "{stalled}");
+    cluster.delete(WEBHOOKS, "untidy");
+    assert_eq!(cluster.move_in_phase("untidy", "Complete")["moved"], 4);
+}
+
+#[test]
 fn two_replicas_without_election_show_progress_as_they_go() {
     let cluster = Cluster::with(NFS, &[]);
     unbound_volumes(&cluster, "pv", 45, "old.test");
@@ -198,6 +221,7 @@ fn a_service_that_is_stopping_begins_no_further_pv() {
     assert!(service.wait().success());
     let is_begun = |write: &&String| write.starts_with("POST nfsvolumecopies");
     assert_eq!(proxy.log().writes.iter().filter(is_begun).count(), 1);
+    assert_eq!(cluster.list(COPY, "", ""), [Value::Null; 0]);
 
     let _next = cluster.run(NFS, &[]);
     assert_eq!(cluster.move_in_phase("all", "Complete")["moved"], 5);

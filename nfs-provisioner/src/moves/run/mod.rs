@@ -1,4 +1,4 @@
-//! Carries out moves. Each takes one PV at a time, so that it leaves at most one claim Lost.
+//! Carries out moves. Each deletes one PV at a time, so that at most one claim is without its PV.
 
 mod status;
 
@@ -34,7 +34,7 @@ impl Controller {
     pub async fn reconcile_move(&self, by: &Key) -> api::Result<()> {
         let mut last = None;
         let result = self.move_batch(by, &mut last).await;
-        result.and(self.tidy_up(last).await)
+        self.tidy_up(last).await.and(result)
     }
 
     /// Tidies up after each PV while it moves the next. `last` is the PV for which that is left to do.
@@ -54,11 +54,9 @@ impl Controller {
             if self.cluster.is_stopping() && !self.plan(|planner| planner.is_half_moved(name)) {
                 return Ok(());
             }
-            // Neither may be cut off when the other fails. A copy that is left behind comes first at the next try.
             let (moved, tidied) = join(self.move_volume(name), self.tidy_up(last.take())).await;
-            tidied?;
-            let Err(error) = moved else {
-                *last = Some(name.clone());
+            *last = moved.is_ok().then(|| name.clone());
+            let Err(error) = tidied.and(moved) else {
                 self.with(|state| state.moves.failures.get_mut(by).map(|failures| failures.remove(name)));
                 has_advanced = true;
                 continue;
@@ -124,11 +122,18 @@ impl Controller {
         Ok(())
     }
 
-    /// Takes the steps that follow once the PV exists again, for which no claim waits.
+    /// Takes the two steps that follow once the PV exists again, for which no claim waits. After a failure the copy is
+    /// still there, so the next batch takes them in `move_volume` and reports what fails. Only a busy API server must
+    /// stop this batch.
     async fn tidy_up(&self, name: Option<Key>) -> api::Result<()> {
-        let next_step = || self.plan(|planner| planner.plan_step(name.as_ref()?));
-        while let Some(step @ Step::Write(Write::RestoreManagers(..) | Write::Delete(_), _)) = next_step() {
-            self.take_step(step).await?;
+        for _ in 0..2 {
+            let step = name.as_ref().and_then(|name| self.plan(|planner| planner.plan_step(name)));
+            let Some(step @ Step::Write(Write::RestoreManagers(..) | Write::Delete(_), _)) = step else { break };
+            match self.take_step(step).await {
+                Ok(()) => {}
+                Err(busy @ Error::Busy(..)) => return Err(busy),
+                Err(_) => break,
+            }
         }
         Ok(())
     }
