@@ -12,7 +12,7 @@ mod webhook;
 
 use std::{io::Write, path::PathBuf, process::ExitCode, time::Duration};
 
-use clap::{Args, ValueEnum};
+use clap::Args;
 
 pub use self::{
     install::{Install, items, setting_of, text},
@@ -27,7 +27,7 @@ use crate::{
     },
     serve::{
         service,
-        settings::{self, Election},
+        settings::{self, Election, Format},
     },
 };
 
@@ -45,12 +45,6 @@ pub struct Arguments {
     /// How long one API call or list may take
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = settings::period)]
     api_timeout: Duration,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum Format {
-    Text,
-    Json,
 }
 
 /// What the shared checks must know about a service.

@@ -34,7 +34,8 @@ pub struct Condition {
 pub struct Reported {
     pub target: Target,
     pub generation: i64,
-    status: Value,
+    /// As it is stored.
+    pub status: Value,
 }
 
 /// Reads a custom resource. If its spec cannot be parsed, the `Err` is the message for its `Ready` condition.
@@ -45,11 +46,6 @@ pub fn read<Spec: Default + DeserializeOwned>(object: &Object, kind: Kind) -> (R
 }
 
 impl Reported {
-    /// The status as it is stored.
-    pub fn status(&self) -> &Value {
-        &self.status
-    }
-
     /// Makes the status show `problem`, or none, beside the `fields` of its kind. Writes only a change. A problem is a
     /// reason, such as `Invalid`, and a message.
     pub async fn show(&self, api: &Api, problem: Option<(&str, String)>, fields: Value) -> api::Result<()> {

@@ -10,7 +10,7 @@ use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 use super::{
     metrics, probes,
     readiness::Readiness,
-    settings::{Common, LogFormat, unknown_variables},
+    settings::{Common, Format, unknown_variables},
 };
 
 #[derive(Clone)]
@@ -67,8 +67,8 @@ fn start_logging(settings: &Common) {
     let lines = fmt::layer().with_writer(std::io::stderr).with_target(false);
     let registry = tracing_subscriber::registry().with(filter);
     match settings.log_format {
-        LogFormat::Text => registry.with(lines).init(),
-        LogFormat::Json => registry.with(lines.json().flatten_event(true)).init(),
+        Format::Text => registry.with(lines).init(),
+        Format::Json => registry.with(lines.json().flatten_event(true)).init(),
     }
 }
 

@@ -27,7 +27,7 @@ pub struct Common {
     pub metrics_bind_address: Address,
     /// The form of log lines
     #[arg(long, value_name = "FORMAT", default_value = "text", ignore_case = true)]
-    pub log_format: LogFormat,
+    pub log_format: Format,
     /// The least severe level that is logged: error, warn, info or debug
     #[arg(long, value_name = "LEVEL", default_value = "info")]
     pub log_level: tracing::Level,
@@ -54,7 +54,7 @@ pub struct Election {
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
-pub enum LogFormat {
+pub enum Format {
     Text,
     Json,
 }

@@ -40,10 +40,8 @@ impl Controller {
         if let Some(delay) = plan.again {
             self.queue.add_after(work, delay);
         }
-        match self.execute(&plan).await {
-            Ok(()) => Ok(()),
-            Err(error) => self.report_failure(&plan, &error).await.and(Err(error)),
-        }
+        let Err(error) = self.execute(&plan).await else { return Ok(()) };
+        self.report_failure(&plan, &error).await.and(Err(error))
     }
 
     async fn execute(&self, plan: &Plan) -> api::Result<()> {

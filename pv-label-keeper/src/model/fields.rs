@@ -4,9 +4,6 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, de::IgnoredAny};
 
-#[derive(Clone, Debug, Default, Deserialize)]
-pub struct ManagedFields(pub Vec<Writer>);
-
 /// One client, and the fields whose present value it set.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]

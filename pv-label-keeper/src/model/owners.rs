@@ -4,7 +4,7 @@
 use common::values::labels::Labels;
 
 use super::{
-    fields::{ManagedFields, Writer},
+    fields::Writer,
     filter::Filter,
     names::{INSTANCE, MARKER, PROVISIONED_BY},
 };
@@ -24,11 +24,11 @@ pub enum Owner {
 pub struct Owners(Box<[(Box<str>, Owner)]>);
 
 impl Owners {
-    pub fn new(labels: &Labels, fields: &ManagedFields, was_claimed: bool, filter: &Filter) -> Self {
+    pub fn new(labels: &Labels, fields: &[Writer], was_claimed: bool, filter: &Filter) -> Self {
         // Several managers can own one label, or none. Dropping an administrator's label would send a PVC to the wrong
         // disk, so a label is somebody else's only if all its managers agree on that.
         let owner_of = |key: &str| {
-            let writers = fields.0.iter().filter(|writer| writer.set_label(key));
+            let writers = fields.iter().filter(|writer| writer.set_label(key));
             let mut owners = writers.map(|writer| owner(writer, key, was_claimed, filter));
             let first = owners.next()??;
             owners.all(|other| other == Some(first)).then_some(first)
@@ -96,7 +96,7 @@ mod tests {
     fn find(key: &str, writers: Value, was_claimed: bool, flag: &str) -> Option<Owner> {
         let filter = crate::Settings::parse_from(["keeper"].into_iter().chain(flag.split_whitespace())).filter;
         let labels = Labels::from(common::values::labels::Map::from([(key.into(), "1".into())]));
-        let owners = Owners::new(&labels, &serde_json::from_value(writers).unwrap(), was_claimed, &filter);
+        let owners = Owners::new(&labels, &serde_json::from_value::<Vec<_>>(writers).unwrap(), was_claimed, &filter);
         owners.0.first().map(|(_, owner)| *owner)
     }
 

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     disk::Disk,
-    fields::{ManagedFields, Writer},
+    fields::Writer,
     names::{NAME, OPT_OUT},
     reservation::{self, RESERVATION},
     volume::{Choices, Volume},
@@ -111,9 +111,9 @@ impl Record {
 
         // The status is the keeper's own, and one that was damaged is written anew.
         let mut status: Status = object.status().unwrap_or_default();
-        let fields: ManagedFields = object.managed_fields().unwrap_or_default();
+        let fields: Vec<Writer> = object.managed_fields().unwrap_or_default();
         let is_from_backup = |set_it: fn(&Writer) -> bool| {
-            let mut writers = fields.0.iter().filter(|writer| set_it(writer)).peekable();
+            let mut writers = fields.iter().filter(|writer| set_it(writer)).peekable();
             writers.peek().is_some() && writers.all(|writer| writer.manager != NAME)
         };
         // A restored record brings the `seen` of the time of the backup. With that as the base of the merge, each label

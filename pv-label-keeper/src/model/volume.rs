@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     disk::Disk,
-    fields::ManagedFields,
+    fields::Writer,
     filter::Filter,
     names::{BOUND_BY_CONTROLLER, MARKER, OPT_OUT, PROVISIONED_BY, RESERVED_FOR},
     owners::Owners,
@@ -156,7 +156,7 @@ impl Volume {
             let labels = if any.is_taken() { Labels::default() } else { object.labels().unwrap_or_default() };
             return Ok(Some(Self { labels, ..any }));
         };
-        let (labels, fields): (_, ManagedFields) = (object.labels()?, object.managed_fields()?);
+        let (labels, fields): (_, Vec<Writer>) = (object.labels()?, object.managed_fields()?);
         let annotations = object
             .annotations(|name| [MARKER, OPT_OUT, RESERVED_FOR, PROVISIONED_BY, BOUND_BY_CONTROLLER].contains(&name))?;
         let claim_uid = spec.claim_ref.as_ref().map(|claim| &*claim.uid).filter(|uid| !uid.is_empty());
@@ -177,7 +177,7 @@ impl Volume {
             has_annotations: !annotations.is_empty(),
             keep_annotation: annotations.get(OPT_OUT).map(Keep::new),
             marker_text: annotations.get(MARKER).map(Box::from),
-            marker_is_owned: fields.0.iter().any(|writer| writer.set_annotation(MARKER)),
+            marker_is_owned: fields.iter().any(|writer| writer.set_annotation(MARKER)),
             ..any
         }))
     }

@@ -3,8 +3,7 @@
 use std::os::fd::OwnedFd;
 
 use crate::{
-    batch,
-    entry::{self},
+    batch, entry,
     visit::{Inside, Visitor},
 };
 

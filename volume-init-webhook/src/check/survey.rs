@@ -25,7 +25,7 @@ use crate::{
         pod::{Container, Pod},
         progress::Progress,
     },
-    plan::{self, Decision, Options, Outcome, Verdict, findings, left_out},
+    plan::{self, Decision, Options, Verdict, findings, left_out},
     state::{Facts, Fetched, State, WORKSPACE},
 };
 
@@ -156,7 +156,7 @@ impl Found {
         decision: &Decision,
         workload: impl FnOnce() -> Option<Workload>,
     ) {
-        let ours: Vec<_> = decision.verdicts.iter().filter_map(container_name).collect();
+        let ours: Vec<_> = decision.verdicts.iter().filter_map(Verdict::container_name).collect();
         let would_get_ours = decision.verdicts.iter().any(|verdict| verdict.needs.our_image);
         if would_get_ours || ours.iter().any(|name| name.starts_with(BUILT_IN)) {
             self.need_our_image.insert(namespace.into());
@@ -176,14 +176,6 @@ impl Found {
             volumes.retain(|volume| volume["name"] != STATUS_VOLUME);
         }
         self.trials.entry(namespace.into()).or_default().push(Trial { title, with, without });
-    }
-}
-
-fn container_name<'v>(verdict: &'v Verdict) -> Option<&'v str> {
-    match &verdict.outcome {
-        Outcome::Present(name) => Some(name),
-        Outcome::Inject(_, container) => Some(&container.name),
-        Outcome::NoMatch | Outcome::Skip(..) => None,
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Write};
 
-use common::values::text;
+use common::{check::items, values::text};
 use serde_json::Value;
 
 use crate::{
@@ -40,9 +40,7 @@ impl Report {
             writeln!(self.text, "  no volume is a PVC")?;
         }
         decision.verdicts.iter().try_for_each(|verdict| self.add_volume(verdict))?;
-        for (name, source) in
-            workload.object["spec"]["volumes"].as_array().into_iter().flatten().filter_map(other_volume)
-        {
+        for (name, source) in items(&workload.object["spec"]["volumes"]).iter().filter_map(other_volume) {
             writeln!(self.text, "  volume {name} is passed over: its source is {source}, not a PVC")?;
         }
         Ok(())

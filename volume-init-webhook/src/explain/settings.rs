@@ -45,14 +45,8 @@ impl Overrides {
     }
 }
 
-#[derive(Parser)]
-struct Defaults {
-    #[command(flatten)]
-    options: Options,
-}
-
 pub fn defaults() -> Options {
-    Options { fixer_image: Some(NAME.into()), ..Defaults::parse_from([NAME]).options }
+    Options { fixer_image: Some(NAME.into()), ..Options::parse_from([NAME]) }
 }
 
 /// Also puts into `state` which pods the webhook is called for, and which namespaces have its pull secret.

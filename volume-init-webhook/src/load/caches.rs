@@ -4,7 +4,7 @@ use common::{
     admission::CONFIGURATION,
     check::Install,
     cluster::{
-        api::{self},
+        api,
         kind::{CLAIM, Kind, NAMESPACE, SECRET},
         query::Query,
         sources::{self, Source},

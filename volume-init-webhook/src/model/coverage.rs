@@ -4,6 +4,7 @@ use common::{
     cluster::object::{Object, Trimmed},
     values::labels::{Labels, Selector},
 };
+use k8s_openapi::api::admissionregistration::v1::MatchCondition;
 use serde::Deserialize;
 
 #[derive(Debug, Default, Deserialize)]
@@ -17,13 +18,7 @@ pub struct Coverage {
 struct Hook {
     namespace_selector: Selector,
     object_selector: Selector,
-    match_conditions: Vec<Condition>,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default)]
-struct Condition {
-    name: String,
+    match_conditions: Vec<MatchCondition>,
 }
 
 /// The names of the `matchConditions` that pvkit ships. They keep from the webhook only pods that need nothing from it.

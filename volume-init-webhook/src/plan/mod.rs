@@ -17,7 +17,7 @@ mod write;
 
 use std::{collections::HashSet, time::Duration};
 
-use clap::{Args, ValueEnum};
+use clap::{Parser, ValueEnum};
 use common::{cluster::object::Unreadable, serve::settings, values::text};
 use fixer::Modes;
 
@@ -49,7 +49,7 @@ const LONGEST_STEM: usize = 54;
 /// In bytes of JSON, for one pod. etcd takes 1.5 MiB, and a pod that outgrew that would be refused.
 const LARGEST_ADDITION: usize = 512 << 10;
 
-#[derive(Args, Clone, Debug)]
+#[derive(Clone, Debug, Parser)]
 pub struct Options {
     /// The image of the built-in container: this program's own [default: none, so ownership rules are skipped]
     #[arg(long, value_name = "IMAGE", value_parser = image)]
@@ -165,9 +165,7 @@ pub fn decide<'a>(
                 verdict.outcome = Outcome::Skip(rule, "the pod's init containers would be over 512 KiB".into());
             }
         }
-        if let Outcome::Present(name) | Outcome::Inject(_, InitContainer { name, .. }) = &verdict.outcome {
-            taken.insert(name.clone());
-        }
+        taken.extend(verdict.container_name().map(String::from));
         verdicts.push(verdict);
     }
     Decision { exempt: None, verdicts }

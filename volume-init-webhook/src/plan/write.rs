@@ -29,6 +29,15 @@ const UNUSED_DEFAULTS: [&str; 10] = [
 ];
 
 impl Verdict<'_> {
+    /// The name of the init container that the volume has or gets.
+    pub fn container_name(&self) -> Option<&str> {
+        match &self.outcome {
+            Outcome::Present(name) => Some(name),
+            Outcome::Inject(_, container) => Some(&container.name),
+            Outcome::NoMatch | Outcome::Skip(..) => None,
+        }
+    }
+
     /// Why a rule that would, or might, have applied did not, or did only in part.
     fn warnings(&self) -> impl Iterator<Item = String> {
         let undecided = self.misses.iter().find(|(_, miss)| matches!(miss, Miss::Lacking(..)));

@@ -10,11 +10,11 @@ use std::{
 
 use common::{
     cluster::{
-        api::{self},
+        api,
         cache::{Cache, Change},
         connection::Cluster,
         events::{Events, Note},
-        kind::Key,
+        kind::{Key, POD},
         object::Object,
         query::Query,
         queue::Queue,
@@ -25,10 +25,7 @@ use common::{
 };
 
 use super::Controller;
-use crate::{
-    model::pod::POD,
-    plan::findings::{self, FAILED, Findings, MISSED},
-};
+use crate::plan::findings::{self, FAILED, Findings, MISSED};
 
 /// Twenty-five Events a second at most, for each reason.
 const PAUSE: Duration = Duration::from_millis(40);

@@ -139,7 +139,7 @@ impl ExportMove {
     pub fn trim(object: &Object) -> Trimmed<Self> {
         let (spec, reported) = condition::read::<Spec>(object, MOVE);
         let enabled = spec.as_ref().is_ok_and(|spec| spec.enabled);
-        let status = reported.status();
+        let status = &reported.status;
         let is_established = status["conditions"][0]["observedGeneration"] == reported.generation
             && [Phase::Preview, Phase::Refused].iter().all(|phase| status["phase"] != json!(phase));
         let drained_at = status["drainedAt"].as_str().filter(|_| is_established).and_then(object::seconds);

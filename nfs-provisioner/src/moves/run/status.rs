@@ -63,7 +63,7 @@ impl Controller {
     }
 
     async fn show_move(&self, one: &ExportMove) -> api::Result<()> {
-        let (mut status, shown) = (self.plan(|planner| planner.progress(one)), one.reported.status());
+        let (mut status, shown) = (self.plan(|planner| planner.progress(one)), &one.reported.status);
         // `Complete` tells an administrator to switch the old server off, and `drainedAt` leaves PVs behind, so neither
         // must come from a watch that is behind. Only the change is confirmed, so that a finished move costs no reads.
         let is_new = |field: &str, value: Value| !one.is_established || shown[field] != value;
