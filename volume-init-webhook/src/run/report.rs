@@ -27,8 +27,8 @@ use common::{
 use super::Controller;
 use crate::plan::findings::{self, FAILED, Findings, MISSED};
 
-/// Twenty-five Events a second at most, for each reason.
-const PAUSE: Duration = Duration::from_millis(40);
+/// Fifty Events a second at most.
+const PAUSE: Duration = Duration::from_millis(20);
 
 /// Reports the pods that have one reason. Each has its own queue, so a failure never waits behind many missed pods.
 struct Reporter {
@@ -37,19 +37,20 @@ struct Reporter {
     queue: Queue<Key>,
     findings: Arc<Mutex<Cache<Findings>>>,
     events: Events,
-    /// Held from one Event to the end of the pause after it.
-    turn: tokio::sync::Mutex<()>,
+    /// Held from one Event to the end of the pause after it. The reporters share it, and get it in the order they ask.
+    turn: Arc<tokio::sync::Mutex<()>>,
 }
 
 pub(super) fn spawn(cluster: &Cluster, controller: Arc<Controller>) {
     let all = Arc::new(Mutex::<Cache<Findings>>::default());
+    let turn = Arc::new(tokio::sync::Mutex::new(()));
     let gauges = [
         (MISSED, metrics::gauge("pods_missed", "Pods that lack an init container which a rule would have added")),
         (FAILED, metrics::gauge("pods_init_failed", "Pods whose injected container did not prepare its volume")),
     ];
     let reporters = gauges.map(|(reason, pods)| {
         let (queue, findings, events) = (Queue::default(), all.clone(), cluster.events.clone());
-        let reporter = Arc::new(Reporter { reason, pods, queue, findings, events, turn: ().into() });
+        let reporter = Arc::new(Reporter { reason, pods, queue, findings, events, turn: turn.clone() });
         let worker = reporter.clone();
         reporter.queue.spawn(cluster, move |pod| worker.clone().tell(pod));
         reporter
