@@ -25,7 +25,7 @@ use crate::{
         pod::{Container, Pod},
         progress::Progress,
     },
-    plan::{self, Decision, Options, Verdict, findings, left_out},
+    plan::{self, Decision, Options, Verdict, findings},
     state::{Facts, Fetched, State, WORKSPACE},
 };
 
@@ -91,9 +91,7 @@ impl Survey {
 }
 
 fn decide<'a>(pod: &'a Pod, namespace: &str, state: &'a State, options: &Options) -> Decision<'a> {
-    let fetched = Fetched::default();
-    let facts = &mut Facts::new(state, &fetched);
-    left_out(pod, namespace, facts).unwrap_or_else(|| plan::decide(pod, namespace, &state.rules(), facts, options))
+    plan::decide_if_called(pod, namespace, &state.rules(), &mut Facts::new(state, &Fetched::default()), options)
 }
 
 impl Found {

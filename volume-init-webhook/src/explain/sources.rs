@@ -166,8 +166,7 @@ impl Sources {
         let rules = rules::enabled(self.initializers.values());
         let decision = |fetched: &Fetched| {
             let mut facts = Facts::new(&self.state, fetched);
-            let left_out = plan::left_out(pod, namespace, &mut facts);
-            (left_out.unwrap_or_else(|| plan::decide(pod, namespace, &rules, &mut facts, &self.options)), facts.wanted)
+            (plan::decide_if_called(pod, namespace, &rules, &mut facts, &self.options), facts.wanted)
         };
         let decided = fetch::decide(self.cluster.as_ref(), &mut self.fetched, None, decision).await;
         if let Some(error) = &decided.error {

@@ -171,10 +171,19 @@ pub fn decide<'a>(
     Decision { exempt: None, verdicts }
 }
 
-/// The decision for a pod that the API server would not send to the webhook. `None` if it would.
-pub fn left_out<'a>(pod: &Pod, namespace: &str, facts: &mut Facts) -> Option<Decision<'a>> {
-    let exempt = Some("the selectors of the MutatingWebhookConfiguration leave it out");
-    (!facts.is_called_for(namespace, &pod.labels)).then(|| Decision { exempt, ..Decision::default() })
+/// As `decide`, for a pod that the API server has not sent to the webhook, and perhaps would not.
+pub fn decide_if_called<'a>(
+    pod: &'a Pod,
+    namespace: &str,
+    rules: &[&'a Rule],
+    facts: &mut Facts,
+    options: &Options,
+) -> Decision<'a> {
+    if !facts.is_called_for(namespace, &pod.labels) {
+        let exempt = Some("the selectors of the MutatingWebhookConfiguration leave it out");
+        return Decision { exempt, ..Decision::default() };
+    }
+    decide(pod, namespace, rules, facts, options)
 }
 
 /// Why the whole pod is left alone, if it is.
