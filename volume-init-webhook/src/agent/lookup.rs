@@ -8,7 +8,7 @@ use common::{
     admission::CONFIGURATION,
     cluster::{
         api::{self, Api},
-        kind::{self, CLAIM, Target, VOLUME},
+        kind::{self, CLAIM, POD, Target, VOLUME},
         object::{LARGEST_CLAIM_SPEC, Object, Seen},
         query::Query,
     },
@@ -28,7 +28,7 @@ use crate::{
         coverage::Coverage,
         expansion::{Piece, pieces},
         initializer::INITIALIZER,
-        pod::{Container, POD, Pod},
+        pod::{Container, Pod},
         pod_field,
         rules::{self, Rules},
     },

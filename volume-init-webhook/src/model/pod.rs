@@ -4,7 +4,6 @@
 
 use std::collections::{HashMap, HashSet};
 
-pub use common::cluster::kind::POD;
 use common::{
     cluster::object::{Annotations, Object, Unreadable},
     values::{labels::Labels, text},

@@ -1,7 +1,11 @@
 //! Looks at a stored pod for volumes that were not prepared: the webhook missed it, or a container failed.
 
 use common::{
-    cluster::{events::Note, kind::Target, object::Object},
+    cluster::{
+        events::Note,
+        kind::{POD, Target},
+        object::Object,
+    },
     values::text,
 };
 
@@ -9,7 +13,7 @@ use super::{Options, Outcome, Verdict, decide};
 use crate::{
     model::{
         names::{BUILT_IN, DOUBT, INFIX, SKIPPED, UNDONE},
-        pod::{Container, POD, Pod},
+        pod::{Container, Pod},
         progress::{ContainerStatus, Progress},
         rules::Rule,
     },

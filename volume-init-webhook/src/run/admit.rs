@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, time::Duration};
 use common::{
     admission::{Mutation, Mutator, Request},
     cluster::{
-        kind::{CLAIM, Kind},
+        kind::{CLAIM, Kind, POD},
         object::{Object, Unreadable},
     },
     lock,
@@ -18,7 +18,7 @@ use crate::{
     load::fetch::{self, Decided},
     model::{
         names::{NAME, OPT_OUT},
-        pod::{POD, Pod},
+        pod::Pod,
     },
     plan::{self, Outcome},
     state::{Facts, Fetched, Wanted},
