@@ -123,7 +123,6 @@ impl ClaimPlanner<'_> {
             self.initial_settings(self.offer()?.map_or(ReclaimPolicy::Delete, |offer| offer.policy), Vec::new());
         settings.applied.redirected = export != asked;
         if request::inherits_recycle(claim) {
-            self.may_retain()?;
             (settings.policy, settings.applied.reclaim_policy) = (ReclaimPolicy::Retain, self.asked_policy());
             notes.push(super::release::recycle_replaced(&name));
         }
