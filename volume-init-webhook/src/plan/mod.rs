@@ -20,10 +20,10 @@ use std::{collections::HashSet, time::Duration};
 use clap::{Parser, ValueEnum};
 use common::{cluster::object::Unreadable, serve::settings, values::text};
 use fixer::Modes;
+use serde_json::Value;
 
 use self::{
     confinement::Confinement,
-    resources::Resize,
     write::{ContainerKind, Fixer, InitContainer},
 };
 pub use self::{
@@ -109,7 +109,8 @@ pub struct Verdict<'a> {
     pub outcome: Outcome<'a>,
     /// What an `ownership` rule takes here, even if it is skipped for lack of that.
     pub needs: Needs,
-    resize: Option<Resize>,
+    /// New resources for the init container that the pod has already.
+    resize: Option<Value>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]

@@ -28,13 +28,6 @@ enum Qos {
     Guaranteed,
 }
 
-/// New resources for an init container that the pod has already.
-#[derive(Clone, Debug)]
-pub struct Resize {
-    pub container: String,
-    pub resources: Value,
-}
-
 impl<'a: 'c, 'c> PodVolume<'a, 'c> {
     /// `None` if no container writes the volume.
     pub(super) fn resources(self, ownership: &Ownership, facts: &Facts) -> Option<Value> {
@@ -90,7 +83,7 @@ impl<'a: 'c, 'c> PodVolume<'a, 'c> {
 
     /// The Vertical Pod Autoscaler's webhook comes after ours, and changes only app containers. What ours has taken
     /// from those may then be too much. The API server calls us again for such a pod, and this brings it up to date.
-    pub(super) fn resize(self, container: &str, rules: &[&'a Rule], facts: &mut Facts) -> Option<Resize> {
+    pub(super) fn resize(self, container: &str, rules: &[&'a Rule], facts: &mut Facts) -> Option<Value> {
         self.pod.annotations.get(VPA_UPDATES)?;
         let rule = rules.iter().find(|rule| self.test(rule, facts).is_ok())?;
         let Action::Fix { ownership, .. } = &rule.action else { return None };
@@ -106,7 +99,7 @@ impl<'a: 'c, 'c> PodVolume<'a, 'c> {
         }
         let mut resources = before.clone();
         json_patch::merge(&mut resources, &self.resources(ownership, facts)?);
-        (resources != before).then(|| Resize { container: container.to_owned(), resources })
+        (resources != before).then_some(resources)
     }
 }
 

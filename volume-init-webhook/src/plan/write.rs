@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, time::Duration};
 use common::values::{patch, text};
 use serde_json::{Value, json};
 
-use super::{Decision, Miss, OWN_ROOT, Outcome, Task, Verdict, resources::Resize};
+use super::{Decision, Miss, OWN_ROOT, Outcome, Task, Verdict};
 use crate::model::{
     expansion::literal,
     initializer::OnError,
@@ -98,7 +98,8 @@ pub struct Waiter {
 #[derive(Debug)]
 pub struct Write {
     pub containers: Vec<InitContainer>,
-    pub resizes: Vec<Resize>,
+    /// New resources for init containers that the pod has already, each with its name.
+    pub resizes: Vec<(String, Value)>,
     /// The new value of the annotation that lists the skips.
     pub note: Option<String>,
     /// For the client that creates the pod.
@@ -131,8 +132,8 @@ impl Decision<'_> {
         };
         // The API server refuses a pod with over 256 KiB of annotations, so the note is left out if it does not fit.
         let fits = SKIPPED.len() + note.len() <= pod.annotations.room();
-        let resizes = self.verdicts.iter().filter_map(|verdict| verdict.resize.clone()).collect();
-        Write { containers, resizes, note: (is_news && fits).then_some(note), warnings }
+        let resizes = self.verdicts.iter().filter_map(|one| Some((one.container_name()?.into(), one.resize.clone()?)));
+        Write { containers, resizes: resizes.collect(), note: (is_news && fits).then_some(note), warnings }
     }
 }
 
@@ -141,7 +142,7 @@ impl Write {
         let mut operations = Vec::new();
         let existing = &pod.spec.init_containers;
         // These come first, as new containers move the others down the list.
-        for Resize { container, resources } in &self.resizes {
+        for (container, resources) in &self.resizes {
             let index = existing.iter().position(|init| init.name == *container);
             operations
                 .extend(index.map(|index| patch::add(&format!("/spec/initContainers/{index}/resources"), resources)));
