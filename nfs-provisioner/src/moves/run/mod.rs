@@ -126,6 +126,7 @@ impl Controller {
     /// still there, so the next batch takes them in `move_volume` and reports what fails. Only a busy API server must
     /// stop this batch.
     async fn tidy_up(&self, name: Option<Key>) -> api::Result<()> {
+        // No more than two, as a copy that a finalizer holds would be deleted again and again.
         for _ in 0..2 {
             let step = name.as_ref().and_then(|name| self.plan(|planner| planner.plan_step(name)));
             let Some(step @ Step::Write(Write::RestoreManagers(..) | Write::Delete(_), _)) = step else { break };
