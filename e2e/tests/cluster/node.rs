@@ -26,7 +26,7 @@ use e2e::{
 };
 use serde_json::{Value, json};
 
-const SLOW: Duration = Duration::from_mins(5);
+pub const SLOW: Duration = Duration::from_mins(5);
 const NAMESPACE: &str = "volume-init-webhook-system";
 
 pub fn cluster() -> &'static Client {

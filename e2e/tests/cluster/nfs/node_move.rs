@@ -5,13 +5,14 @@ use std::{fs, os::unix::fs::PermissionsExt, process::Command};
 use e2e::{
     objects::{MOVE, VOLUME, With, example, export_move, nfs_claim, nfs_volume, pod},
     process::Sandbox,
-    tools,
+    tools, within,
 };
 use serde_json::json;
 
-use crate::node::{cluster, install_provisioner, on_nfs_node, run};
+use crate::node::{SLOW, cluster, install_provisioner, on_nfs_node, run};
 
 const SERVER: &str = "10.244.0.1";
+const JOB: &str = "manifests/examples/nfs-move-check.tmpl";
 
 #[test]
 #[ignore = "needs a node: `just e2e-node`"]
@@ -27,14 +28,47 @@ fn after_a_move_the_same_claim_mounts_the_new_export() {
     let reader = || on_nfs_node(pod("default/moving", "moving")).with(json!({"spec": {"securityContext": null}}));
     assert_eq!(run(reader(), "cat /data/side").1, "old");
 
-    let planned = export_move("moving", (SERVER, "/root_squash/old"), (SERVER, "/no_root_squash/new"));
+    let planned = export_move("moving", (SERVER, "/root_squash/old"), (SERVER, "/no_root_squash/typo"));
     cluster().create(&planned.with(json!({"spec": {"enabled": false}})));
+    the_guides_job_cannot_mount_a_wrong_directory();
+    cluster().patch(MOVE, "moving", &json!({"spec": {"to": {"pathPrefix": "/no_root_squash/new"}}}));
     the_guides_job_names_the_directories_that_were_not_copied();
     cluster().patch(MOVE, "moving", &json!({"spec": {"enabled": true}}));
     assert_eq!(cluster().move_in_phase("moving", "Complete")["moved"], 1);
     cluster().bound("default/moving");
     assert_eq!(run(reader(), "cat /data/side; echo written >/data/after").1, "new");
     assert_eq!(fs::read_to_string("/var/lib/exports/no_root_squash/new/app/after").unwrap(), "written\n");
+}
+
+fn read(file: &str) -> String {
+    fs::read_to_string(tools::repository().join(file)).unwrap()
+}
+
+fn guides_commands() -> String {
+    let guide = read("docs/guides/replace-the-nas.md").replace("to-new-nas", "moving");
+    guide.split("```").find(|block| block.contains(JOB)).unwrap().strip_prefix("sh").unwrap().into()
+}
+
+/// Only the Job's image and node differ from what a reader runs.
+fn run_in_shell(commands: &str) -> String {
+    let sandbox = Sandbox::default();
+    let on_node = "nodeSelector: {kubernetes.io/hostname: vm}\n      tolerations: [{key: vm, operator: Exists}]\n      containers:";
+    sandbox.write(JOB, read(JOB).replace("busybox:1.37", "localhost/busybox:test").replace("containers:", on_node));
+    let mut shell = Command::new("bash");
+    shell.current_dir(&sandbox.folder).env("HOME", &sandbox.folder).env("KUBECONFIG", &cluster().kubeconfig);
+    tools::output(shell.args(["-euo", "pipefail", "-c", commands]), "").unwrap()
+}
+
+/// In place of the guide's wait, which would time out, this looks at the Events as the guide then says.
+fn the_guides_job_cannot_mount_a_wrong_directory() {
+    let commands = guides_commands();
+    run_in_shell(commands.split_once("kubectl wait").unwrap().0);
+    within(SLOW, "the mount to fail", || {
+        let events = run_in_shell("kubectl get events");
+        let words = ["FailedMount", "nfs-move-check", r#"volume "new""#];
+        if events.lines().any(|line| words.iter().all(|word| line.contains(word))) { Ok(()) } else { Err(events) }
+    });
+    run_in_shell(commands.lines().last().unwrap());
 }
 
 /// Beside the claim's PV, which is copied, there are more PVs than a status lists. They go again at the end.
@@ -51,16 +85,7 @@ fn the_guides_job_names_the_directories_that_were_not_copied() {
         cluster().create(&volume.with(json!({"spec": {"nfs": {"server": SERVER, "path": path}}})));
     }
 
-    // Only the image and the node differ from what a reader runs.
-    let (sandbox, file) = (Sandbox::default(), "manifests/examples/nfs-move-check.tmpl");
-    let read = |file| fs::read_to_string(tools::repository().join(file)).unwrap();
-    let on_node = "nodeSelector: {kubernetes.io/hostname: vm}\n      tolerations: [{key: vm, operator: Exists}]\n      containers:";
-    sandbox.write(file, read(file).replace("busybox:1.37", "localhost/busybox:test").replace("containers:", on_node));
-    let guide = read("docs/guides/replace-the-nas.md").replace("to-new-nas", "moving");
-    let commands = guide.split("```").find(|block| block.contains(file)).unwrap().strip_prefix("sh").unwrap();
-    let mut shell = Command::new("bash");
-    shell.current_dir(&sandbox.folder).env("HOME", &sandbox.folder).env("KUBECONFIG", &cluster().kubeconfig);
-    let printed = tools::output(shell.args(["-euo", "pipefail", "-c", commands]), "").unwrap();
+    let printed = run_in_shell(&guides_commands());
     for words in [
         "unmoved-0: /no_root_squash/new/forgotten/ is missing",
         "unmoved-1: /no_root_squash/new/a b/ is missing",
