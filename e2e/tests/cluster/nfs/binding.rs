@@ -63,8 +63,12 @@ fn a_time_that_no_parser_holds_in_a_claims_metadata_stops_nothing() {
     let (cluster, tenant) = (shared(), shared().tenant("future"));
     tenant.create(&nfs_claim("future/data", &[("nfs-path", "relative")]));
     let mut fields = tenant.get(CLAIM, "future/data")["metadata"]["managedFields"].take();
-    fields[0]["time"] = "9999-12-31T23:59:59Z".into();
-    let stored = tenant.patch(CLAIM, "future/data", &json!({"metadata": {"managedFields": fields}}));
+    for entry in fields.as_array_mut().unwrap() {
+        entry["time"] = "9999-12-31T23:59:59Z".into();
+    }
+    // The API server drops a change of these times alone. The label is another manager's, so the tenant keeps its time.
+    let edit = json!({"metadata": {"managedFields": fields, "labels": {"edited": "yes"}}});
+    let stored = tenant.managing_as("other").patch(CLAIM, "future/data", &edit);
     assert!(stored.to_string().contains("9999-12-31"));
     tenant.managing_as("other").annotate(CLAIM, "future/data", &annotation("nfs-path"), "/future");
     cluster.bound("future/data");
